@@ -1,0 +1,52 @@
+"""Timing several callables fairly on a machine whose speed drifts."""
+
+from __future__ import annotations
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+
+_BURST_SECONDS = 0.004
+_LONGEST_BURST = 200
+
+
+def interleaved(
+    calls: Mapping[str, Callable[[], Any]],
+    rounds: int,
+    before_burst: Callable[[], Any] = lambda: None,
+) -> dict[str, float]:
+    """Median seconds per call. Each call must wait for its own result.
+
+    Every round gives each callable one short burst, in a shuffled order. A burst's
+    first call is not timed: it pays for the caches and the heap that the previous
+    callable left behind.
+    """
+    medians: dict[str, list[float]] = {name: [] for name in calls}
+    order = random.Random(0)
+    for call in calls.values():
+        call()
+    for _ in range(rounds):
+        for name in order.sample(list(calls), len(calls)):
+            before_burst()
+            calls[name]()
+            burst = [_seconds(calls[name])]
+            while sum(burst) < _BURST_SECONDS and len(burst) < _LONGEST_BURST:
+                burst.append(_seconds(calls[name]))
+            medians[name].append(statistics.median(burst))
+    return {name: statistics.median(each) for name, each in medians.items()}
+
+
+def jitted_call(function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
+    """A call of `jit(function)` that waits for its result."""
+    jitted = jax.jit(function)
+    return lambda: jax.block_until_ready(jitted(*args))
+
+
+def _seconds(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start

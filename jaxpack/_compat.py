@@ -1,0 +1,70 @@
+"""What differs between JAX versions, or rests on behaviour that JAX does not promise.
+
+Each function has a test that fails if its assumption stops holding.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from typing import Any
+
+import jax
+import jaxlib
+from jax.extend.core import JaxprEqn, primitives
+
+_NEWEST_TESTED = "0.12.2"
+
+
+def jaxlib_is_at_least(version: str) -> bool:
+    return _release(jaxlib.__version__) >= _release(version)
+
+
+def is_tested_jaxlib() -> bool:
+    return _release(jaxlib.__version__) <= _release(_NEWEST_TESTED)
+
+
+def equations_being_lowered() -> list[tuple[Any, JaxprEqn]]:
+    """The equation being lowered and the calls around it, each with its jaxpr.
+
+    JAX tells a lowering rule nothing about the users of its result, so this reads
+    them from the frames of JAX's lowering loop. Only speed depends on it: if the
+    loop changes, the list is empty and each op is lowered as if it stood alone.
+    """
+    found = []
+    frame = inspect.currentframe()
+    while frame:
+        if frame.f_code.co_name == "jaxpr_subcomp":
+            jaxpr, eqn = frame.f_locals.get("jaxpr"), frame.f_locals.get("eqn")
+            if not isinstance(eqn, JaxprEqn) or not hasattr(jaxpr, "eqns"):
+                return []
+            found.append((jaxpr, eqn))
+        frame = frame.f_back
+    return found
+
+
+def is_tracing_pallas_kernel() -> bool:
+    """Whether a Pallas kernel is being traced. Its compilers take no new primitives."""
+    pallas = sys.modules.get("jax.experimental.pallas")
+    if pallas is None:
+        return False
+    try:
+        pallas.num_programs(sys.maxsize)
+    except (AssertionError, AttributeError):
+        return False  # There is no grid.
+    except (IndexError, ValueError):
+        pass  # There is a grid, which has no such axis.
+    return True
+
+
+def with_weak_type(x: Any, weak_type: bool) -> jax.Array:
+    if jax.typeof(x).weak_type == weak_type:
+        return x
+    return primitives.convert_element_type_p.bind(
+        x, new_dtype=x.dtype, weak_type=weak_type, sharding=None
+    )
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]

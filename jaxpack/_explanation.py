@@ -1,0 +1,1 @@
+class Explanation: pass

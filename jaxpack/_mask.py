@@ -1,0 +1,52 @@
+"""Telling the real elements of a packed array from its padding."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxpack._layout import Factor, Layout, extent
+from jaxpack._sharding import explicit_sharding
+
+
+def real_mask(layout: Layout, sharding: Any = None) -> jax.Array:
+    """A packed array that is True on real elements, built from iota."""
+    shape = layout.packed_shape
+
+    def digits(factor: Factor) -> jax.Array:
+        axis = next(i for i, group in enumerate(layout.axes) if factor in group)
+        group = layout.axes[axis]
+        line = tuple(size if i == axis else 1 for i, size in enumerate(shape))
+        index = lax.broadcasted_iota(np.int32, line, axis)
+        if len(group) == 1:
+            return index
+        below = extent(group[group.index(factor) + 1 :])
+        return index // _index(below) % _index(factor.size)
+
+    real: Any = np.ones((), bool)
+    for dim in layout.padded_dims:
+        # Digit by digit, because a whole index could overflow 32 bits.
+        inside: Any = False
+        size = layout.shape[dim]
+        for factor in reversed(layout.splits[dim]):
+            limit = _index(size % factor.size if factor.level else size)
+            size //= factor.size
+            digit = digits(factor)
+            inside = digit < limit if inside is False else jnp.where(inside, digit <= limit, digit < limit)
+        real = inside if real.ndim == 0 else real & inside
+    return lax.broadcast_in_dim(real, shape, tuple(range(real.ndim)), out_sharding=sharding)
+
+
+def refill(y: jax.Array, value: Any, layout: Layout) -> jax.Array:
+    """Replaces the padding of the packed array `y` by `value`."""
+    sharding = explicit_sharding(y)
+    fill = lax.broadcast_in_dim(value, y.shape, (), out_sharding=sharding)
+    return lax.select(real_mask(layout, sharding), y, fill)
+
+
+def _index(size: Any) -> Any:
+    return np.int32(size) if isinstance(size, int) else jnp.asarray(size).astype(np.int32)

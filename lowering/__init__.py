@@ -1,0 +1,1 @@
+"""How a primitive becomes code. Private: import it as `jaxpack.lowering` only."""

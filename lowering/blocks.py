@@ -1,0 +1,196 @@
+"""Choosing the block that a kernel moves at the heart of a box."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxpack.lowering import tuning
+from jaxpack.lowering.boxes import Box, Loop
+from jaxpack.lowering.carving import Carving, Side
+
+LANE = 16
+PADDING_ROW = -1
+_OTHER: dict[Side, Side] = {"read": "write", "write": "read"}
+
+
+class Kind(enum.IntEnum):
+    """What a block's fields mean; `kernels/nest.h` has the same numbers.
+
+    RUN: copy `length` bytes, then write `tail` bytes of padding.
+    INTERLEAVE: read `length` bytes at each offset of `rows`, and transpose them as
+      elements of `width` bytes. `pieces` says where each 16 bytes of the outcome go,
+      for the first lane of rows. A `PADDING_ROW` reads as the padding value.
+    DEINTERLEAVE: the reverse. A `PADDING_ROW` is dropped.
+    SHUFFLE: write `length` bytes, each 16 of them looked up in `width` windows that
+      start at `rows`. `pieces` holds 16 byte indices for each window, 255 for none.
+    """
+
+    RUN = 0
+    INTERLEAVE = 1
+    DEINTERLEAVE = 2
+    SHUFFLE = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    kind: Kind
+    length: int
+    width: int = 0
+    tail: int = 0
+    rows: tuple[int, ...] = ()
+    pieces: tuple[int, ...] = ()
+
+
+def choose_block(box: Box, width: int, packs: bool) -> tuple[Block, Carving] | None:
+    """The fastest block for a merged box, or None if none takes in its padded loop."""
+    for carve in (_network, _shuffle, _run):
+        carving = Carving(box)
+        block = carve(carving, width, packs)
+        if block and not any(loop.padding for loop in carving.free):
+            return block, carving
+    return None
+
+
+def _run_loop(carving: Carving, width: int) -> Loop | None:
+    """The loop that is contiguous on both sides."""
+    loop = carving.next_loop("write", width)
+    if loop and (carving.box.is_fill or loop.read == width or loop.size - loop.padding == 1):
+        return loop
+    return None
+
+
+def _run(carving: Carving, width: int, packs: bool) -> Block | None:
+    loop = _run_loop(carving, width)
+    if loop and loop.padding and (not packs or loop.size * width > tuning.LONGEST_RUN):
+        return None
+    loop = carving.take(loop, tuning.LONGEST_RUN // width, "write") if loop else Loop(1, 0, 0)
+    padding = loop.size if carving.box.is_fill else loop.padding
+    return Block(Kind.RUN, (loop.size - padding) * width, tail=padding * width)
+
+
+def _network(carving: Carving, width: int, packs: bool) -> Block | None:
+    """A register transpose, for runs of 1, 2, 4 or 8 bytes."""
+    if run := _run_loop(carving, width):
+        if run.padding or run.size * width > LANE:
+            return None
+        width *= carving.take(run, run.size, "write").size
+    if carving.box.is_fill or width not in (1, 2, 4, 8):
+        return None
+    chains = _take_chains(carving, width, "write" if packs else "read")
+    padded = any(loop.padding for loop in carving.taken)
+    sides: list[Side] = ["write", "read"]
+    if padded:
+        sides = ["read" if packs else "write"]
+    elif _crowding(chains["write"], "read") > _crowding(chains["read"], "write"):
+        sides.reverse()
+    blocks = (_network_along(side, chains, width) for side in sides)
+    return next(filter(None, blocks), None)
+
+
+def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, list[Loop]]:
+    """For each side, loops that are contiguous there. No loop serves both."""
+    chains: dict[Side, list[Loop]] = {"read": [], "write": []}
+    counts: dict[Side, int] = {"read": 1, "write": 1}
+    square = 1 << math.isqrt(tuning.SQUARE_BLOCK // width - 1).bit_length()
+    growing: list[Side] = [packed_side, _OTHER[packed_side]]
+    while growing:
+        side = min(growing, key=counts.__getitem__)
+        other = _OTHER[side]
+        goal = square
+        if other not in growing or counts[other] > 1:
+            goal = max(goal, tuning.NARROW_BLOCK // (width * counts[other]))
+        loop = carving.next_loop(side, counts[side] * width)
+        if loop and loop.padding and (side != packed_side or loop.size > tuning.MOST_PADDED_ROWS):
+            loop = None
+        if loop is None or counts[side] * 2 > goal:
+            growing.remove(side)
+            continue
+        chains[side].append(carving.take(loop, -(-goal // counts[side]), side))
+        counts[side] *= chains[side][-1].size
+    return chains
+
+
+def _crowding(chain: Sequence[Loop], side: Side) -> int:
+    """The most rows of `chain` that fall in one set of a 4 KB cache way.
+
+    Rows move as whole vectors, but the other side is revisited 16 bytes at a time,
+    so the crowded side should be the rows.
+    """
+    lines = np.unique(_offsets(chain, side) // tuning.CACHE_LINE)
+    return int(np.bincount(lines % 64).max())
+
+
+def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Block | None:
+    """The network whose rows are contiguous on `side`."""
+    per_lane = LANE // width
+    rows = _offsets(chains[_OTHER[side]], side)
+    columns = _offsets(chains[side], _OTHER[side])
+    if len(rows) < 2 or len(columns) < per_lane:
+        return None
+    ways = min(len(rows), per_lane)
+    if side == "write":
+        rows = rows[: max(ways, np.flatnonzero(rows != PADDING_ROW)[-1] + 1)]
+    starts = np.minimum(np.arange(0, len(columns), per_lane), len(columns) - per_lane)
+    grouped = columns[starts[:, None] + np.arange(per_lane)]
+    lanes = (grouped[:, :, None] + width * np.arange(ways)).reshape(-1, per_lane)
+    if (np.diff(lanes) != width).any():
+        return None
+    kind = Kind.INTERLEAVE if side == "read" else Kind.DEINTERLEAVE
+    return Block(kind, len(columns) * width, width, 0, _ints(rows), _ints(lanes[:, 0]))
+
+
+def _shuffle(carving: Carving, width: int, packs: bool) -> Block | None:
+    """Byte look-ups, where a window holds more than one run of the result."""
+    run = _run_loop(carving, width)
+    run_bytes = run.size * width if run else width
+    if carving.box.is_fill or run_bytes >= LANE:
+        return None
+    length = width
+    while length * 2 <= tuning.SHUFFLE_BLOCK and (loop := carving.next_loop("write", length)):
+        if loop.padding and (not packs or loop.size > tuning.MOST_PADDED_ROWS):
+            return None
+        length *= carving.take(loop, tuning.SHUFFLE_BLOCK // length, "write").size
+    sources = _offsets([Loop(width, 1, 1), *carving.taken], "read")
+    last_start = int(sources.max()) + 1 - LANE
+    if length < LANE or last_start < 0:
+        return None
+    lanes = [sources[min(at, length - LANE) :][:LANE] for at in range(0, length, LANE)]
+    lookups = [_windows(lane, last_start) for lane in lanes]
+    windows = max(map(len, lookups))
+    if windows * run_bytes >= LANE:
+        return None
+    unused = (0, np.full(LANE, 255, np.uint8))
+    table = [entry for each in lookups for entry in each + [unused] * (windows - len(each))]
+    indices = np.concatenate([indices for _, indices in table]).view(np.int64)
+    return Block(Kind.SHUFFLE, length, windows, 0, tuple(at for at, _ in table), _ints(indices))
+
+
+def _windows(sources: np.ndarray, last_start: int) -> list[tuple[int, np.ndarray]]:
+    """The fewest windows that hold all `sources`, each with its look-up indices."""
+    windows = []
+    left = sources != PADDING_ROW
+    while left.any():
+        start = min(int(sources[left].min()), last_start)
+        found = left & (sources < start + LANE)
+        windows.append((start, np.where(found, sources - start, 255).astype(np.uint8)))
+        left &= ~found
+    return windows
+
+
+def _offsets(loops: Sequence[Loop], side: Side) -> np.ndarray:
+    """The offset on `side` of each point of `loops`, the first loop fastest."""
+    offsets, real = np.zeros(1, np.int64), np.ones(1, bool)
+    for loop in loops:
+        steps = np.arange(loop.size)[:, None]
+        offsets = (steps * getattr(loop, side) + offsets).ravel()
+        real = ((steps < loop.size - loop.padding) & real).ravel()
+    return np.where(real, offsets, PADDING_ROW)
+
+
+def _ints(array: np.ndarray) -> tuple[int, ...]:
+    return tuple(array.tolist())

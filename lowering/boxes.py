@@ -1,0 +1,130 @@
+"""Cutting a layout into rectangular strided copies and fills."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from jaxpack._layout import Factor, Layout, extent
+
+
+class Loop(NamedTuple):
+    """`size` steps with byte strides. The last `padding` exist on the packed side only."""
+
+    size: int
+    read: int
+    write: int
+    padding: int = 0
+
+
+class Box(NamedTuple):
+    """One element moved, or filled with padding, at each point of `loops`."""
+
+    read: int
+    write: int
+    loops: tuple[Loop, ...]
+    is_fill: bool = False
+
+
+def pack_boxes(layout: Layout, width: int) -> Iterator[Box]:
+    """Boxes that write each element of the packed array once."""
+    source_strides = _strides(layout.shape, width)
+    packed_strides = _strides([factor.size for factor in layout.factors], width)
+    whole = {
+        factor: Loop(
+            factor.size,
+            source_strides[factor.dim] * extent(layout.splits[factor.dim][factor.level + 1 :]),
+            stride,
+        )
+        for factor, stride in zip(layout.factors, packed_strides, strict=True)
+    }
+    # Only the last dimension cut keeps its padding beside its elements, so let
+    # that be the one whose padding comes in the shortest runs.
+    dims = sorted(layout.padded_dims, key=lambda dim: -whole[layout.splits[dim][-1]].write)
+
+    def uncut(factors: Iterable[Factor]) -> Box:
+        return Box(0, 0, tuple(whole[factor] for factor in factors))
+
+    real: list[list[Box]] = []
+    for done, dim in enumerate(dims):
+        parts = list(_cut_dim(uncut(layout.splits[dim]).loops, layout.shape[dim]))
+        if dim != dims[-1]:
+            parts = [piece for part in parts for piece in without_padded_loop(part, True)]
+        rest = uncut(factor for factor in layout.factors if factor.dim not in dims[: done + 1])
+        fills = [part for part in parts if part.is_fill]
+        yield from map(_joined, itertools.product(*real, fills, [rest]))
+        real.append([part for part in parts if not part.is_fill])
+    rest = uncut(factor for factor in layout.factors if factor.dim not in dims)
+    yield from map(_joined, itertools.product(*real, [rest]))
+
+
+def unpack_boxes(layout: Layout, width: int) -> Iterator[Box]:
+    """The copies of `pack_boxes` with the sides swapped."""
+    for box in pack_boxes(layout, width):
+        if not box.is_fill:
+            loops = tuple(loop._replace(read=loop.write, write=loop.read) for loop in box.loops)
+            yield Box(box.write, box.read, loops)
+
+
+def without_padded_loop(box: Box, writes_padding: bool) -> Iterator[Box]:
+    """The real steps of a box, then its padding as a fill of its own."""
+    padded = next((loop for loop in box.loops if loop.padding), None)
+    if padded is None:
+        yield box
+        return
+    others = tuple(loop for loop in box.loops if loop is not padded)
+    real = padded.size - padded.padding
+    yield box._replace(loops=(*others, Loop(real, padded.read, padded.write)))
+    if writes_padding:
+        spare = Loop(padded.padding, 0, padded.write)
+        yield Box(0, box.write + real * padded.write, (*others, spare), is_fill=True)
+
+
+def merged(box: Box) -> Box:
+    """Drops loops of one step and joins contiguous ones; innermost write first."""
+    loops = [loop for loop in box.loops if loop.size > 1]
+    if box.is_fill:
+        box, loops = box._replace(read=0), [loop._replace(read=0) for loop in loops]
+    joined: list[Loop] = []
+    for loop in sorted(loops, key=lambda loop: (loop.write, -loop.padding)):
+        inner = joined[-1] if joined else None
+        if inner and not inner.padding and loop[1:3] == (inner.size * inner.read, inner.size * inner.write):
+            joined[-1] = Loop(inner.size * loop.size, *inner[1:3], inner.size * loop.padding)
+        else:
+            joined.append(loop)
+    return box._replace(loops=tuple(joined))
+
+
+def _cut_dim(loops: Sequence[Loop], size: int) -> Iterator[Box]:
+    """Cuts one dimension's loops at index `size`, digit by digit."""
+    read = write = 0
+    for level, loop in enumerate(loops):
+        inner = tuple(loops[level + 1 :])
+        full, size = divmod(size, math.prod(each.size for each in inner))
+        if not inner:
+            yield Box(read, write, (loop._replace(padding=loop.size - full),))
+            return
+        if full:
+            yield Box(read, write, (loop._replace(size=full), *inner))
+        touched = full + bool(size)
+        if touched < loop.size:
+            spare = loop._replace(size=loop.size - touched)
+            yield Box(0, write + touched * loop.write, (spare, *inner), is_fill=True)
+        if not size:
+            return
+        read, write = read + full * loop.read, write + full * loop.write
+
+
+def _joined(parts: Sequence[Box]) -> Box:
+    return Box(
+        sum(part.read for part in parts),
+        sum(part.write for part in parts),
+        tuple(loop for part in parts for loop in part.loops),
+        any(part.is_fill for part in parts),
+    )
+
+
+def _strides(shape: Sequence[int], width: int) -> list[int]:
+    return [width * math.prod(shape[dim + 1 :]) for dim in range(len(shape))]

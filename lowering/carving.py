@@ -1,0 +1,59 @@
+"""Taking loops out of a box, innermost first, and splitting those that are too long."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+from jaxpack.lowering import tuning
+from jaxpack.lowering.boxes import Box, Loop
+
+Side: TypeAlias = Literal["read", "write"]
+
+
+class Carving:
+    """A box being divided into taken loops, free loops and leftover boxes."""
+
+    def __init__(self, box: Box) -> None:
+        self.box = box
+        self.free = list(box.loops)
+        self.taken: list[Loop] = []
+        self.leftovers: list[Box] = []
+
+    def next_loop(self, side: Side, stride: int) -> Loop | None:
+        """The free loop that continues `stride` contiguous bytes on `side`."""
+        return next((loop for loop in self.free if getattr(loop, side) == stride), None)
+
+    def span(self, side: Side, width: int) -> int:
+        """How many contiguous bytes the taken loops cover on `side`."""
+        for loop in sorted(self.taken, key=lambda loop: getattr(loop, side)):
+            if getattr(loop, side) == width:
+                width *= loop.size
+        return width
+
+    def take(self, loop: Loop, steps: int, side: Side) -> Loop:
+        """Takes about `steps` steps of `loop`, or all of it if that is not many more."""
+        self.free.remove(loop)
+        steps = max(steps, 2)
+        if loop.size >= 2 * steps and not loop.padding:
+            steps = _even_share(loop.size, steps, getattr(loop, side))
+            count, extra = divmod(loop.size, steps)
+            if extra:
+                done = count * steps
+                self.leftovers.append(
+                    self.box._replace(
+                        read=self.box.read + done * loop.read,
+                        write=self.box.write + done * loop.write,
+                        loops=(*self.taken, *self.free, loop._replace(size=extra)),
+                    )
+                )
+            self.free.append(Loop(count, steps * loop.read, steps * loop.write))
+            loop = loop._replace(size=steps)
+        self.taken.append(loop)
+        return loop
+
+
+def _even_share(size: int, steps: int, stride: int) -> int:
+    """A count near `steps` that ends on a cache line and, if possible, divides `size`."""
+    near = sorted(range(max(2, steps * 2 // 3), 2 * steps), key=lambda n: abs(n - steps))
+    aligned = [n for n in near if n * stride % tuning.CACHE_LINE == 0] or near
+    return next((n for n in aligned if size % n == 0), aligned[0])

@@ -1,0 +1,142 @@
+"""Strategy names, the default, and the rule that turns a strategy into a form."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import enum
+import math
+import reprlib
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxpack._layout import Layout, format_shape
+from jaxpack.lowering import native, tuning
+from jaxpack.lowering.neighbours import Neighbours
+
+STRATEGIES = ("auto", "native", "portable", "transpose", "update_slice")
+
+_default = jax.make_user_context(default_value="auto")
+
+
+class Form(enum.Enum):
+    """What is emitted."""
+
+    NATIVE = "native"
+    TRANSPOSE = "transpose"
+    MERGED_TRANSPOSE = "merged transpose"
+    UPDATE_SLICE = "update_slice"
+    RESHAPE = "reshape"
+
+
+@dataclasses.dataclass(frozen=True)
+class Site:
+    """Where an op is lowered."""
+
+    platforms: tuple[str, ...]
+    is_export: bool = False
+    is_partitioned: bool = False  # XLA has yet to split the op across devices.
+    neighbours: Neighbours = Neighbours.NONE
+
+
+class Choice(NamedTuple):
+    form: Form
+    reason: str
+
+
+def default_strategy(name: str) -> contextlib.AbstractContextManager[Any]:
+    """Sets the strategy of calls that name none, in this thread.
+
+    The setting is part of `jax.jit`'s cache key, so a jitted function is traced
+    again under another default.
+
+    Args:
+      name: `"auto"`, `"native"`, `"portable"`, `"transpose"` or `"update_slice"`.
+
+    Returns:
+      A context manager.
+
+    Examples:
+      >>> with jaxpack.default_strategy("portable"):
+      ...     jaxpack.pack(jnp.arange(4), 0, 2).tolist()
+      [[0, 1], [2, 3]]
+    """
+    return _default(_checked_name(name))
+
+
+def resolve_strategy(name: str | None) -> str:
+    return _default.value if name is None else _checked_name(name)
+
+
+def check_pad_like(layout: Layout) -> None:
+    if not layout.is_pad_like:
+        raise ValueError(
+            "strategy 'update_slice' needs a pad-like op, one that keeps the elements "
+            f"in order, but {format_shape(layout.shape)} packed to "
+            f"{format_shape(layout.packed_shape)} reorders them. Use 'auto' or 'portable'."
+        )
+
+
+def choose(strategy: str, layout: Layout, dtype: Any, packs: bool, site: Site) -> Choice:
+    """The form that `strategy` takes for this op, and why."""
+    if strategy == "update_slice":
+        check_pad_like(layout)
+    if strategy in ("transpose", "update_slice"):
+        return Choice(Form(strategy), "it was asked for")
+    if strategy == "portable":
+        return Choice(_portable_form(layout, packs, site), "it was asked for")
+    obstacle = _native_obstacle(layout, dtype, site)
+    if strategy == "native":
+        if obstacle:
+            raise ValueError(
+                f"strategy 'native' cannot be used: {obstacle}. Use 'auto' or 'portable'."
+            )
+        return Choice(Form.NATIVE, "it was asked for")
+    if reason := obstacle or _why_xla_is_faster(layout, dtype, packs, site):
+        return Choice(_portable_form(layout, packs, site), reason)
+    return Choice(Form.NATIVE, "the SIMD kernel is faster than XLA's code here")
+
+
+def _native_obstacle(layout: Layout, dtype: Any, site: Site) -> str | None:
+    if site.is_export:
+        return "an exported function must run without jaxpack"
+    if site.platforms != ("cpu",):
+        return f"the kernel is for the CPU, and the platform is {' and '.join(site.platforms)}"
+    if not layout.is_static:
+        return f"the shape {format_shape(layout.packed_shape)} is symbolic"
+    if site.is_partitioned:
+        return "it would gather a sharded array (jax.shard_map and explicit meshes avoid that)"
+    if jax.dtypes.itemsize_bits(dtype) < 8:
+        return f"{dtype} elements are smaller than a byte"
+    return native.load_error()
+
+
+def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> str | None:
+    if layout.is_reshape:
+        return "nothing moves"
+    if math.prod(layout.packed_shape) * dtype.itemsize < tuning.SMALLEST_NATIVE:
+        return "the array is too small to repay a custom call"
+    if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
+        return "too many dimensions are ragged"
+    if site.neighbours is not Neighbours.NONE:
+        return "XLA can fuse it with a neighbouring op"
+    return None
+
+
+def _portable_form(layout: Layout, packs: bool, site: Site) -> Form:
+    if layout.is_pad_like:
+        return Form.UPDATE_SLICE if layout.pads else Form.RESHAPE
+    # Merging could put a sharded dimension behind another, and hide a fusion.
+    if site.is_partitioned or site.neighbours is not Neighbours.NONE or not layout.is_static:
+        return Form.TRANSPOSE
+    return Form.MERGED_TRANSPOSE
+
+
+def _checked_name(name: Any) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"strategy must be one of {STRATEGIES}, got {reprlib.repr(name)}.")
+    clean = "_".join(name.lower().replace("-", " ").split())
+    if clean not in STRATEGIES:
+        raise ValueError(f"unknown strategy {reprlib.repr(name)}. Use one of {STRATEGIES}.")
+    return clean

@@ -1,0 +1,21 @@
+# The kernels as a static library that needs nothing from XLA.
+
+add_library(jaxpack_kernels STATIC execute.cc plan.cc simd.cc)
+target_include_directories(jaxpack_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_features(jaxpack_kernels PUBLIC cxx_std_17)
+find_package(Threads REQUIRED)
+target_link_libraries(jaxpack_kernels PUBLIC Threads::Threads)
+
+function(add_simd_level name)
+  add_library(jaxpack_${name} OBJECT blocks.cc)
+  target_compile_features(jaxpack_${name} PRIVATE cxx_std_17)
+  target_compile_definitions(jaxpack_${name} PRIVATE JAXPACK_SIMD=${name})
+  target_compile_options(jaxpack_${name} PRIVATE ${ARGN})
+  target_sources(jaxpack_kernels PRIVATE $<TARGET_OBJECTS:jaxpack_${name}>)
+endfunction()
+
+add_simd_level(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  add_simd_level(avx2 -mavx2)
+  add_simd_level(avx512 -mavx512bw -mavx512vl -mavx512dq)
+endif()

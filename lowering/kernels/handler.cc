@@ -1,0 +1,86 @@
+// The library's exports: the XLA FFI handler, and the choice of instruction set.
+
+#include <atomic>
+#include <cstring>
+#include <string>
+
+#include "execute.h"
+#include "xla/ffi/api/ffi.h"
+
+#define JAXPACK_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace jaxpack {
+namespace {
+
+namespace ffi = xla::ffi;
+
+std::atomic<size_t> simd_level{SimdLevels().size() - 1};
+
+// XLA packs narrower types into bits, while size_bytes() counts a byte for each.
+bool HasWholeBytes(ffi::DataType type) {
+  using T = ffi::DataType;
+  return type != T::S1 && type != T::S2 && type != T::S4 && type != T::U1 &&
+         type != T::U2 && type != T::U4 && type != T::F4E2M1FN;
+}
+
+ffi::Error Copy(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::RemainingArgs rest,
+                ffi::Result<ffi::AnyBuffer> result, ffi::Span<const int64_t> words) {
+  auto refuse = [](const char* why) {
+    return ffi::Error::InvalidArgument(std::string("jaxpack: ") + why);
+  };
+  const ffi::DataType type = operand.element_type();
+  if (type != result->element_type() || !HasWholeBytes(type)) {
+    return refuse("the buffers must share one type of whole bytes");
+  }
+  Buffers buffers{static_cast<const char*>(operand.untyped_data()),
+                  static_cast<char*>(result->untyped_data()), {}};
+  if (!rest.empty()) {
+    auto value = rest.get<ffi::AnyBuffer>(0);
+    if (!value.has_value() || value->element_type() != type || value->element_count() != 1) {
+      return refuse("the padding value must be one element of the operand's type");
+    }
+    const size_t width = value->size_bytes();
+    for (size_t at = 0; width && at + width <= kLane; at += width) {
+      std::memcpy(buffers.padding + at, value->untyped_data(), width);
+    }
+  }
+  Plan plan;
+  const int64_t result_bytes = result->size_bytes();
+  if (const char* error = ParsePlan(words.begin(), words.size(), operand.size_bytes(),
+                                    result_bytes, plan)) {
+    return refuse(error);
+  }
+  const Threads threads{plan.workers > 1 ? pool.num_threads() : 1,
+                        [&](std::function<void()> task) { pool.Schedule(std::move(task)); }};
+  Execute(std::move(plan), buffers, result_bytes, SimdLevels()[simd_level], threads);
+  return ffi::Error::Success();
+}
+
+}  // namespace
+
+JAXPACK_EXPORT XLA_FFI_Error* jaxpack_copy(XLA_FFI_CallFrame* frame) {
+  static auto* handler = ffi::Ffi::Bind()
+                             .Ctx<ffi::ThreadPool>()
+                             .Arg<ffi::AnyBuffer>()
+                             .RemainingArgs()
+                             .Ret<ffi::AnyBuffer>()
+                             .Attr<ffi::Span<const int64_t>>("plan")
+                             .To(Copy)
+                             .release();
+  return handler->Call(frame);
+}
+
+// The name of the index-th level that this CPU has, or null past the last.
+JAXPACK_EXPORT const char* jaxpack_simd_name(size_t index) {
+  return index < SimdLevels().size() ? SimdLevels()[index].name : nullptr;
+}
+
+JAXPACK_EXPORT size_t jaxpack_simd_level() { return simd_level; }
+
+JAXPACK_EXPORT void jaxpack_set_simd_level(size_t index) {
+  if (index < SimdLevels().size()) simd_level = index;
+}
+
+JAXPACK_EXPORT const char* jaxpack_jaxlib_version() { return JAXPACK_JAXLIB_VERSION; }
+
+}  // namespace jaxpack

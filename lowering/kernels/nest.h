@@ -1,0 +1,53 @@
+// A nest: one block of bytes, moved at every point of a rectangular loop nest.
+//
+// Each instruction set compiles this header, so it holds plain data only: an
+// inline function could be linked in from a set that the CPU lacks.
+
+#ifndef JAXPACK_KERNELS_NEST_H_
+#define JAXPACK_KERNELS_NEST_H_
+
+#include <cstdint>
+
+namespace jaxpack {
+
+constexpr int kLane = 16;      // Bytes. Every shuffle stays inside one lane.
+constexpr int kMaxLoops = 64;
+constexpr int64_t kPaddingRow = -1;
+
+// The block kinds. lowering/blocks.py describes each and its fields.
+enum Kind : int64_t { kRun = 0, kInterleave = 1, kDeinterleave = 2, kShuffle = 3 };
+
+struct Loop {
+  int64_t size, read, write;  // Strides are in bytes.
+};
+
+struct Table {
+  const int64_t* data;
+  int64_t size;
+};
+
+struct Nest {
+  Kind kind;
+  int64_t width, length, tail;
+  int64_t read, write;              // Where the first block starts.
+  int64_t read_ahead, write_ahead;  // Prefetch distances, or 0.
+  Table rows, pieces;
+  const Loop* loops;  // Outermost first; at least one.
+  int64_t depth;
+  int64_t blocks;       // The product of the loop sizes.
+  int64_t block_bytes;  // Written by each block.
+};
+
+struct Buffers {
+  const char* operand;
+  char* result;
+  char padding[kLane];  // The padding value, repeated.
+};
+
+// Moves blocks [begin, end) of `nest`.
+using MoveBlocks = void (*)(const Nest& nest, const Buffers& buffers,
+                            int64_t begin, int64_t end);
+
+}  // namespace jaxpack
+
+#endif  // JAXPACK_KERNELS_NEST_H_

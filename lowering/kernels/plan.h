@@ -1,0 +1,28 @@
+// A copy plan: what lowering/plan.py writes and the kernels run.
+
+#ifndef JAXPACK_KERNELS_PLAN_H_
+#define JAXPACK_KERNELS_PLAN_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "nest.h"
+
+namespace jaxpack {
+
+struct Plan {
+  std::vector<Nest> nests;  // They point into the words that were parsed.
+  int64_t workers = 1;      // How many threads the copy is worth.
+  int64_t task_bytes = 1;   // How much a thread takes at a time.
+  bool huge_pages = false;
+};
+
+// Parses `words`, and checks that no nest leaves either buffer and that the
+// nests write as many bytes as the result holds. Returns null, or what is wrong.
+const char* ParsePlan(const int64_t* words, size_t count, int64_t operand_bytes,
+                      int64_t result_bytes, Plan& plan);
+
+}  // namespace jaxpack
+
+#endif  // JAXPACK_KERNELS_PLAN_H_

@@ -1,0 +1,29 @@
+#include "simd.h"
+
+namespace jaxpack {
+
+namespace baseline { MoveBlocks Choose(const Nest&); }
+namespace avx2 { MoveBlocks Choose(const Nest&); }
+namespace avx512 { MoveBlocks Choose(const Nest&); }
+
+const std::vector<SimdLevel>& SimdLevels() {
+  static const auto* levels = [] {
+    auto* found = new std::vector<SimdLevel>;
+#if defined(__x86_64__)
+    found->push_back({"sse2", baseline::Choose});
+    if (__builtin_cpu_supports("avx2")) found->push_back({"avx2", avx2::Choose});
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512dq")) {
+      found->push_back({"avx512", avx512::Choose});
+    }
+#elif defined(__aarch64__)
+    found->push_back({"neon", baseline::Choose});
+#else
+    found->push_back({"generic", baseline::Choose});
+#endif
+    return found;
+  }();
+  return *levels;
+}
+
+}  // namespace jaxpack

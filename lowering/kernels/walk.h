@@ -1,0 +1,61 @@
+// Walking a range of a nest's loops.
+
+#ifndef JAXPACK_KERNELS_WALK_H_
+#define JAXPACK_KERNELS_WALK_H_
+
+#include "nest.h"
+#include "vector.h"
+
+namespace jaxpack {
+namespace {
+
+// A prefetch may point outside its buffer, which pointer arithmetic may not.
+template <bool ForWrite>
+JAXPACK_INLINE void Prefetch(const char* address, int64_t ahead) {
+  __builtin_prefetch(
+      reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(address) + ahead),
+      ForWrite, ForWrite ? 3 : 2);
+}
+
+// Calls move(from, to) for blocks [begin, end).
+template <typename F>
+JAXPACK_INLINE void Walk(const Nest& nest, const Buffers& buffers, int64_t begin,
+                         int64_t end, F move) {
+  // Local copies: a store through char* could alias the originals.
+  const Loop* const loops = nest.loops;
+  const int last = static_cast<int>(nest.depth) - 1;
+  const Loop inner = loops[last];
+  const char* const operand = buffers.operand;
+  char* const result = buffers.result;
+
+  int64_t index[kMaxLoops], read = nest.read, write = nest.write;
+  int64_t rest = begin / inner.size, first = begin % inner.size;
+  for (int i = last - 1; i >= 0; --i) {
+    index[i] = rest % loops[i].size;
+    rest /= loops[i].size;
+    read += index[i] * loops[i].read;
+    write += index[i] * loops[i].write;
+  }
+  for (int64_t left = end - begin;; first = 0) {
+    int64_t count = inner.size - first < left ? inner.size - first : left;
+    left -= count;
+    int64_t from = read + first * inner.read, to = write + first * inner.write;
+    for (; count > 0; --count, from += inner.read, to += inner.write) {
+      move(operand + from, result + to);
+    }
+    if (left == 0) return;
+    for (int i = last - 1;; --i) {
+      read += loops[i].read;
+      write += loops[i].write;
+      if (++index[i] < loops[i].size) break;
+      index[i] = 0;
+      read -= loops[i].size * loops[i].read;
+      write -= loops[i].size * loops[i].write;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace jaxpack
+
+#endif  // JAXPACK_KERNELS_WALK_H_

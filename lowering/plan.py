@@ -1,0 +1,90 @@
+"""The copy plan: a layout as loop nests around blocks, encoded for the kernel."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from jaxpack._layout import Layout
+from jaxpack.lowering import boxes, tuning
+from jaxpack.lowering.blocks import Block, choose_block
+from jaxpack.lowering.boxes import Loop
+from jaxpack.lowering.carving import Carving, Side
+
+_FORMAT = 1  # kFormat in kernels/plan.cc.
+
+
+@dataclasses.dataclass(frozen=True)
+class Nest:
+    block: Block
+    read: int
+    write: int
+    loops: tuple[Loop, ...]  # Innermost first.
+    ahead: tuple[int, int]  # Prefetch distances, to read and to write.
+
+
+@functools.lru_cache(maxsize=1024)
+def encoded_plan(layout: Layout, width: int, packs: bool) -> np.ndarray:
+    """The words that `kernels/plan.cc` parses, for elements of `width` bytes."""
+    result = width * math.prod(layout.packed_shape if packs else layout.shape)
+    moved = width * math.prod(layout.packed_shape)
+    words = [_FORMAT, moved // tuning.BYTES_PER_WORKER, tuning.TASK, result >= tuning.HUGE_PAGES]
+    for nest in nests(layout, width, packs):
+        block = nest.block
+        words += [block.kind, block.width, block.length, block.tail]
+        words += [nest.read, nest.write, *nest.ahead]
+        words += [len(block.rows), *block.rows, len(block.pieces), *block.pieces]
+        words += [len(nest.loops), *(word for loop in nest.loops[::-1] for word in loop[:3])]
+    return np.array(words, np.int64)
+
+
+def nests(layout: Layout, width: int, packs: bool) -> Iterator[Nest]:
+    if 0 in layout.packed_shape:
+        return
+    pending = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
+    while pending:
+        box = boxes.merged(pending.pop())
+        chosen = choose_block(box, width, packs)
+        if chosen is None:
+            pending += boxes.without_padded_loop(box, writes_padding=packs)
+            continue
+        block, carving = chosen
+        block_bytes = width * math.prod(loop.size for loop in carving.taken)
+        loops = _order_loops(carving, width) or [Loop(1, 0, 0)]
+        pending += carving.leftovers
+        yield Nest(block, box.read, box.write, tuple(loops), _ahead(loops, block_bytes))
+
+
+def _order_loops(carving: Carving, width: int) -> list[Loop]:
+    """Inner loops lengthen the shorter of the two streams; the rest follow the writes."""
+    in_block = len(carving.taken)
+    growing: list[Side] = [] if carving.box.is_fill else ["write", "read"]
+    while growing:
+        side = min(growing, key=lambda side: carving.span(side, width))
+        span = carving.span(side, width)
+        room = tuning.CACHE_TILE // (width * math.prod(loop.size for loop in carving.taken))
+        steps = min(room, tuning.STREAM // span)
+        loop = carving.next_loop(side, span)
+        if loop is None or steps < 2:
+            growing.remove(side)
+        else:
+            carving.take(loop, steps, side)
+    return _in_write_order(carving.taken[in_block:]) + _in_write_order(carving.free)
+
+
+def _in_write_order(loops: Sequence[Loop]) -> list[Loop]:
+    return list(boxes.merged(boxes.Box(0, 0, tuple(loops))).loops)
+
+
+def _ahead(loops: Sequence[Loop], block_bytes: int) -> tuple[int, int]:
+    """The offsets of the block that runs about `PREFETCH_DISTANCE` bytes later."""
+    steps = -(-tuning.PREFETCH_DISTANCE // block_bytes)
+    for loop in loops:
+        if 2 * steps <= loop.size:
+            return steps * loop.read, steps * loop.write
+        steps = -(-steps // loop.size)
+    return 0, 0

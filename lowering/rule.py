@@ -1,0 +1,94 @@
+"""The lowering rule of both primitives."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.core import ShapedArray
+from jax.extend.mlir import lower_with_sharding_in_types
+from jax.interpreters import mlir
+from jax.sharding import PartitionSpec
+
+from jaxpack import _sharding
+from jaxpack._arguments import errors_from
+from jaxpack._layout import Layout
+from jaxpack.lowering import native, stablehlo
+from jaxpack.lowering.choice import Form, Site, choose
+from jaxpack.lowering.neighbours import find_neighbours
+
+# For each form, its pack and its unpack.
+_EMITTERS: dict[Form, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    Form.TRANSPOSE: (stablehlo.pack_by_transpose, stablehlo.unpack_by_transpose),
+    Form.MERGED_TRANSPOSE: (
+        functools.partial(stablehlo.pack_by_transpose, merge=True),
+        functools.partial(stablehlo.unpack_by_transpose, merge=True),
+    ),
+    Form.UPDATE_SLICE: (stablehlo.pack_by_update_slice, stablehlo.unpack_by_slice),
+    Form.RESHAPE: (stablehlo.pack_by_reshape, stablehlo.unpack_by_slice),
+}
+
+
+def _lower(
+    packs: bool, ctx: mlir.LoweringRuleContext, *operands: Any, layout: Layout, strategy: str
+) -> Sequence[Any]:
+    operand: Any = ctx.avals_in[0]
+    result = ctx.avals_out[0]
+    module = ctx.module_context
+    # Types on a fully explicit mesh say what each shard holds: whole tiles.
+    mesh = operand.sharding.mesh
+    partitioned = _is_partitioned(module.axis_context)
+    by_shard = partitioned and bool(mesh.explicit_axes) and not mesh.auto_axes
+    local = _sharding.shard_layout(layout, operand if packs else result) if by_shard else layout
+    site = Site(
+        tuple(ctx.platforms or module.platforms),
+        module.lowering_parameters.for_export,
+        partitioned and not by_shard,
+        find_neighbours(),
+    )
+    with errors_from("pack" if packs else "unpack"):
+        form = choose(strategy, local, operand.dtype, packs, site).form
+    if form is Form.NATIVE:
+        return _lower_by_shard(ctx, operands, local) if by_shard else native.emit_call(ctx, operands, layout, packs)
+    if partitioned and form is Form.MERGED_TRANSPOSE:
+        form = Form.TRANSPOSE
+    emit = _EMITTERS[form][not packs]
+    if "cpu" in site.platforms and form is not Form.RESHAPE:
+        emit = stablehlo.on_bits(emit)
+    # The emitters see plain types; XLA carries the sharding from end to end.
+    plain = [ShapedArray(aval.shape, aval.dtype) for aval in ctx.avals_in]  # type: ignore[attr-defined]
+    (value,) = mlir.lower_fun(emit, multiple_results=False)(
+        ctx.replace(avals_in=plain), *operands, layout=layout
+    )
+    return [lower_with_sharding_in_types(ctx, value, result)]
+
+
+def _lower_by_shard(
+    ctx: mlir.LoweringRuleContext, operands: Sequence[Any], local: Layout
+) -> Sequence[Any]:
+    primitive: Any = ctx.primitive
+    sharding = ctx.avals_out[0].sharding
+    specs = [aval.sharding.spec for aval in ctx.avals_in]  # type: ignore[attr-defined]
+    per_shard = jax.shard_map(
+        functools.partial(primitive.bind, layout=local, strategy="native"),
+        mesh=sharding.mesh,
+        in_specs=(specs[0], *[PartitionSpec()] * (len(specs) - 1)),
+        out_specs=sharding.spec,
+        axis_names=set(sharding.mesh.explicit_axes),
+    )
+    return mlir.lower_fun(per_shard, multiple_results=False)(ctx, *operands)
+
+
+def _is_partitioned(axis_context: Any) -> bool:
+    if isinstance(axis_context, mlir.ShardingContext):
+        return bool(axis_context.num_devices > 1)
+    return any(
+        size > 1 and name not in axis_context.manual_axes
+        for name, size in axis_context.mesh.shape.items()
+    )
+
+
+lower_pack = functools.partial(_lower, True)
+lower_unpack = functools.partial(_lower, False)
