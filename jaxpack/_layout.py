@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -139,6 +140,15 @@ class Layout:
             sum(digit(f) * extent(axis[i + 1 :]) for i, f in enumerate(axis))
             for axis in self.axes
         )
+
+    def source_index(self, packed_index: Sequence[int]) -> tuple[int, ...] | None:
+        """The inverse of `packed_index`, or None in the padding."""
+        index = [0] * len(self.shape)
+        for position, axis in zip(packed_index, self.axes, strict=True):
+            for factor in reversed(axis):
+                position, digit = divmod(position, factor.size)
+                index[factor.dim] += digit * extent(self.splits[factor.dim][factor.level + 1 :])
+        return tuple(index) if all(map(operator.lt, index, self.shape)) else None
 
     def insert_dim(self, size: Size, dim: int, axis: int) -> Layout:
         """Adds an untiled source dimension at `dim` that lands at packed `axis`."""

@@ -16,7 +16,7 @@ from jax.typing import ArrayLike
 
 from jaxpack import _calls, _indexing
 from jaxpack._arguments import as_shape, errors_from
-from jaxpack._explanation import Explanation
+from jaxpack._explain.explanation import Explanation, explain
 from jaxpack._layout import Shape
 from jaxpack._steps import Step, TileStep, passes
 
@@ -162,8 +162,7 @@ class Tiling:
           0.25
         """
         with errors_from("explain"):
-            layouts = passes(self._steps, as_shape(shape))
-            return Explanation(repr(self), layouts, jnp.dtype(dtype))
+            return explain(repr(self), passes(self._steps, as_shape(shape)), jnp.dtype(dtype))
 
     def __repr__(self) -> str:
         first, *rest = self._origins
@@ -177,10 +176,6 @@ class Tiling:
         if not earlier:
             return last, ()
         return Tiling.then, (functools.reduce(Tiling.then, (make() for make in earlier)), last())
-
-
-# Pickles then name the public path, which will not move.
-Tiling.__module__ = Tiling.then.__module__ = "jaxpack"
 
 
 def make_tiling(steps: Sequence[Step], *origins: Origin) -> Tiling:

@@ -14,6 +14,7 @@ from jaxpack.lowering.boxes import Box, Loop
 from jaxpack.lowering.carving import Carving, Side
 
 LANE = 16
+STAGE = 32 << 10
 PADDING_ROW = -1
 _OTHER: dict[Side, Side] = {"read": "write", "write": "read"}
 
@@ -24,7 +25,9 @@ class Kind(enum.IntEnum):
     RUN: copy `length` bytes, then write `tail` bytes of padding.
     INTERLEAVE: read `length` bytes at each offset of `rows`, and transpose them as
       elements of `width` bytes. `pieces` says where each 16 bytes of the outcome go,
-      for the first lane of rows. A `PADDING_ROW` reads as the padding value.
+      for the first lane of rows. A `PADDING_ROW` reads as the padding value. `lines`
+      are the pieces' cache lines, to prefetch. If `staged`, the pieces pass through
+      a compact buffer.
     DEINTERLEAVE: the reverse. A `PADDING_ROW` is dropped.
     SHUFFLE: write `length` bytes, each 16 of them looked up in `width` windows that
       start at `rows`. `pieces` holds 16 byte indices for each window, 255 for none.
@@ -44,6 +47,8 @@ class Block:
     tail: int = 0
     rows: tuple[int, ...] = ()
     pieces: tuple[int, ...] = ()
+    lines: tuple[int, ...] = ()
+    staged: bool = False
 
 
 def choose_block(box: Box, width: int, packs: bool) -> tuple[Block, Carving] | None:
@@ -86,8 +91,8 @@ def _network(carving: Carving, width: int, packs: bool) -> Block | None:
     sides: list[Side] = ["write", "read"]
     if padded:
         sides = ["read" if packs else "write"]
-    elif _crowding(chains["write"], "read") > _crowding(chains["read"], "write"):
-        sides.reverse()
+    else:
+        sides.sort(key=lambda side: _row_cost(chains[side], side, width))
     blocks = (_network_along(side, chains, width) for side in sides)
     return next(filter(None, blocks), None)
 
@@ -115,14 +120,17 @@ def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, 
     return chains
 
 
-def _crowding(chain: Sequence[Loop], side: Side) -> int:
-    """The most rows of `chain` that fall in one set of a 4 KB cache way.
+def _row_cost(chain: Sequence[Loop], side: Side, width: int) -> tuple[int, ...]:
+    """Rows should fill a vector, leave the uncrowded side to the pieces, and be long."""
+    length = width * math.prod(loop.size for loop in chain)
+    crowding = max(_crowding(chain, _OTHER[side]), tuning.CACHE_WAYS)
+    return -min(length, tuning.CACHE_LINE), crowding, -length
 
-    Rows move as whole vectors, but the other side is revisited 16 bytes at a time,
-    so the crowded side should be the rows.
-    """
+
+def _crowding(chain: Sequence[Loop], side: Side) -> int:
+    """The most cache lines of `chain` that fall in one of the L1 cache's sets."""
     lines = np.unique(_offsets(chain, side) // tuning.CACHE_LINE)
-    return int(np.bincount(lines % 64).max())
+    return int(np.bincount(lines % tuning.CACHE_SETS).max())
 
 
 def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Block | None:
@@ -141,14 +149,20 @@ def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Bl
     if (np.diff(lanes) != width).any():
         return None
     kind = Kind.INTERLEAVE if side == "read" else Kind.DEINTERLEAVE
-    return Block(kind, len(columns) * width, width, 0, _ints(rows), _ints(lanes[:, 0]))
+    column = len(rows) * width
+    fits_stage = tuning.CACHE_LINE <= column <= STAGE // len(lanes)
+    staged = fits_stage and _crowding(chains[side], _OTHER[side]) > tuning.CACHE_WAYS
+    touched = (columns[:, None] + width * np.arange(len(rows))) // tuning.CACHE_LINE
+    lines = () if staged else _ints(np.unique(touched) * tuning.CACHE_LINE)
+    pieces = _ints(lanes[:, 0])
+    return Block(kind, len(columns) * width, width, 0, _ints(rows), pieces, lines, staged)
 
 
 def _shuffle(carving: Carving, width: int, packs: bool) -> Block | None:
     """Byte look-ups, where a window holds more than one run of the result."""
     run = _run_loop(carving, width)
     run_bytes = run.size * width if run else width
-    if carving.box.is_fill or run_bytes >= LANE:
+    if carving.box.is_fill or run_bytes > LANE:
         return None
     length = width
     while length * 2 <= tuning.SHUFFLE_BLOCK and (loop := carving.next_loop("write", length)):
@@ -162,7 +176,9 @@ def _shuffle(carving: Carving, width: int, packs: bool) -> Block | None:
     lanes = [sources[min(at, length - LANE) :][:LANE] for at in range(0, length, LANE)]
     lookups = [_windows(lane, last_start) for lane in lanes]
     windows = max(map(len, lookups))
-    if windows * run_bytes >= LANE:
+    # A run takes one move if it is a power of two, else two, and more with padding.
+    moves = 1 + (run_bytes.bit_count() > 1) + bool(run and run.padding)
+    if windows * run_bytes >= LANE * moves:
         return None
     unused = (0, np.full(LANE, 255, np.uint8))
     table = [entry for each in lookups for entry in each + [unused] * (windows - len(each))]

@@ -35,9 +35,10 @@ def encoded_plan(layout: Layout, width: int, packs: bool) -> np.ndarray:
     words = [_FORMAT, moved // tuning.BYTES_PER_WORKER, tuning.TASK, result >= tuning.HUGE_PAGES]
     for nest in nests(layout, width, packs):
         block = nest.block
-        words += [block.kind, block.width, block.length, block.tail]
+        words += [block.kind, block.width, block.length, block.tail, block.staged]
         words += [nest.read, nest.write, *nest.ahead]
-        words += [len(block.rows), *block.rows, len(block.pieces), *block.pieces]
+        for table in (block.rows, block.pieces, block.lines):
+            words += [len(table), *table]
         words += [len(nest.loops), *(word for loop in nest.loops[::-1] for word in loop[:3])]
     return np.array(words, np.int64)
 
@@ -84,7 +85,10 @@ def _ahead(loops: Sequence[Loop], block_bytes: int) -> tuple[int, int]:
     """The offsets of the block that runs about `PREFETCH_DISTANCE` bytes later."""
     steps = -(-tuning.PREFETCH_DISTANCE // block_bytes)
     for loop in loops:
-        if 2 * steps <= loop.size:
-            return steps * loop.read, steps * loop.write
+        # A smaller move would name a cache line that is already in use.
+        stride = max(1, min(loop.read or loop.write, loop.write))
+        leap = max(steps, -(-2 * tuning.CACHE_LINE // stride))
+        if 2 * leap <= loop.size:
+            return leap * loop.read, leap * loop.write
         steps = -(-steps // loop.size)
     return 0, 0

@@ -1,11 +1,14 @@
 """Every tuning constant, with its reason. Sizes are in bytes."""
 
+# The L1 data cache of current x86 cores, and no larger than Arm's.
 CACHE_LINE = 64
+CACHE_SETS = 64
+CACHE_WAYS = 8
 
 # Blocks: what one kernel invocation moves.
 
 # A transposed block and its copy both stay in a 32 KB L1 cache.
-SQUARE_BLOCK = 8 << 10
+SQUARE_BLOCK = 4 << 10
 # With few rows, a block this long hides the loop around it and keeps tables small.
 NARROW_BLOCK = 2 << 10
 # A shuffle's tables are larger than the bytes they move, so its block is short.
@@ -18,7 +21,7 @@ MOST_PADDED_ROWS = 256
 # Loop order.
 
 # Hardware prefetchers reach full speed on streams about this long.
-STREAM = 2 << 10
+STREAM = 1 << 10
 # The loops that lengthen both streams together stay inside the L2 cache.
 CACHE_TILE = 128 << 10
 # Software prefetch runs this far ahead of the copy, in bytes moved.

@@ -10,7 +10,9 @@
 
 namespace jaxpack {
 
-constexpr int kLane = 16;      // Bytes. Every shuffle stays inside one lane.
+constexpr int kLane = 16;  // Bytes. Every shuffle stays inside one lane.
+constexpr int kCacheLine = 64;
+constexpr int kStageBytes = 32 << 10;
 constexpr int kMaxLoops = 64;
 constexpr int64_t kPaddingRow = -1;
 
@@ -28,10 +30,10 @@ struct Table {
 
 struct Nest {
   Kind kind;
-  int64_t width, length, tail;
+  int64_t width, length, tail, staged;
   int64_t read, write;              // Where the first block starts.
   int64_t read_ahead, write_ahead;  // Prefetch distances, or 0.
-  Table rows, pieces;
+  Table rows, pieces, lines;
   const Loop* loops;  // Outermost first; at least one.
   int64_t depth;
   int64_t blocks;       // The product of the loop sizes.
@@ -47,6 +49,11 @@ struct Buffers {
 // Moves blocks [begin, end) of `nest`.
 using MoveBlocks = void (*)(const Nest& nest, const Buffers& buffers,
                             int64_t begin, int64_t end);
+
+// blocks.cc, once for each instruction set.
+namespace baseline { MoveBlocks Choose(const Nest& nest); }
+namespace avx2 { MoveBlocks Choose(const Nest& nest); }
+namespace avx512 { MoveBlocks Choose(const Nest& nest); }
 
 }  // namespace jaxpack
 

@@ -57,30 +57,28 @@ struct Pass {
 
   static JAXPACK_INLINE void Run(const char* from, char* to, const int64_t* rows,
                                  const int64_t* pieces, int64_t at, const char* padding,
-                                 int64_t read_ahead, int64_t write_ahead) {
+                                 int64_t ahead) {
     V v[Ways * kPerRow];
     if constexpr (Interleave) {
       Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA {
         const int64_t row = rows[i / kPerRow];
         const char* source = padding;
-        if (row != kPaddingRow) source = from + row + at + i % kPerRow * kSecond;
-        Prefetch<false>(source, read_ahead);
+        if (row != kPaddingRow) {
+          source = from + row + at + i % kPerRow * kSecond;
+          Prefetch<false>(source, ahead);
+        }
         v[i] = Load<V>(source);
       });
       Transpose<Ways, kColumns>(v);
       Unroll<kLanes>([&](auto lane) JAXPACK_LAMBDA {
         Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA {
-          char* piece = to + pieces[Piece(i, lane)];
-          if constexpr (i % 4 == 0) Prefetch<true>(piece, write_ahead);
-          StoreLane<decltype(lane)::value>(piece, v[i]);
+          StoreLane<decltype(lane)::value>(to + pieces[Piece(i, lane)], v[i]);
         });
       });
     } else {
       Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA {
         v[i] = LoadLanes<V>([&](int lane) JAXPACK_LAMBDA {
-          const char* piece = from + pieces[Piece(i, lane)];
-          if constexpr (i % 4 == 0) Prefetch<false>(piece, read_ahead);
-          return piece;
+          return from + pieces[Piece(i, lane)];
         });
       });
       Transpose<kColumns, Ways>(v);
@@ -88,33 +86,73 @@ struct Pass {
         const int64_t row = rows[i / kPerRow];
         if (row == kPaddingRow) return;
         char* target = to + row + at + i % kPerRow * kSecond;
-        Prefetch<true>(target, write_ahead);
+        Prefetch<true>(target, ahead);
         Store(target, v[i]);
       });
     }
   }
 };
 
+struct Stage {
+  alignas(kCacheLine) char bytes[kStageBytes];
+  int64_t places[kStageBytes / kCacheLine];
+};
+
+// Moves at least a cache line, to or from the stage.
+template <bool Out>
+JAXPACK_INLINE void MoveColumn(const char* from, char* to, int64_t bytes, int64_t ahead) {
+  auto move = [&](int64_t at) JAXPACK_LAMBDA {
+    Prefetch<Out>((Out ? to : from) + at, ahead);
+    Move<kCacheLine>(from + at, to + at);
+  };
+  for (int64_t at = 0; at < bytes - kCacheLine; at += kCacheLine) move(at);
+  move(bytes - kCacheLine);
+}
+
 template <bool Interleave, int Width, int Ways>
 void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
-  // Uncommon row counts stop at 32 bytes, which halves the time to compile them.
-  constexpr int kBytes = IsPowerOfTwo(Ways) || kWidestVector < 32 ? kWidestVector : 32;
+  // Past eight rows, the long networks of odd counts spill at any width.
+  constexpr int kBytes = IsPowerOfTwo(Ways) || Ways < 8 ? kWidestVector : kLane;
   const int64_t length = nest.length;
-  const int64_t read_ahead = nest.read_ahead, write_ahead = nest.write_ahead;
-  const Table rows = nest.rows, pieces = nest.pieces;
+  const int64_t row_ahead = Interleave ? nest.read_ahead : nest.write_ahead;
+  const int64_t piece_ahead = Interleave ? nest.write_ahead : nest.read_ahead;
+  const Table rows = nest.rows, pieces = nest.pieces, lines = nest.lines;
+  Stage stage;
   char padding[kWidestVector];
   for (int i = 0; i < kWidestVector; ++i) padding[i] = buffers.padding[i % kLane];
 
+  // Several sets of rows each visit a piece's cache line, which strides of a
+  // power of two evict between visits. A stage gives the sets compact lines.
+  const bool staged = Ways * Width == kLane && nest.staged;
+  const int64_t column = rows.size * Width;
+  const int64_t* const places = staged ? stage.places : pieces.data;
+  if (staged) {
+    for (int64_t i = 0; i < pieces.size; ++i) stage.places[i] = i * column;
+  }
+
   Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
+    if (!Interleave && staged) {
+      for (int64_t i = 0; i < pieces.size; ++i) {
+        MoveColumn<false>(from + pieces.data[i], stage.bytes + i * column, column, piece_ahead);
+      }
+      from = stage.bytes;
+    }
+    char* const landing = Interleave && staged ? stage.bytes : to;
+    const int64_t* line = lines.data;
     for (int64_t next_row = 0; next_row < rows.size; next_row += Ways) {
       // A last, partial set of rows or bytes overlaps the one before it.
       const int64_t row = next_row + Ways > rows.size ? rows.size - Ways : next_row;
       const char* const source = from + (Interleave ? 0 : row * Width);
-      char* const target = to + (Interleave ? row * Width : 0);
+      char* const target = landing + (Interleave ? row * Width : 0);
       int64_t done = 0;
       auto run = [&](auto pass, int64_t at) JAXPACK_LAMBDA {
-        pass.Run(source, target, rows.data + row, pieces.data + done / kLane * Ways, at,
-                 padding, read_ahead, write_ahead);
+        // Each pass prefetches as many lines as it moves, which spreads the misses.
+        constexpr int kLines = (Ways * decltype(pass)::kAdvance + kCacheLine - 1) / kCacheLine;
+        for (int i = 0; i < kLines && line < lines.data + lines.size; ++i) {
+          Prefetch<Interleave>(Interleave ? to : from, static_cast<uint64_t>(*line++) + piece_ahead);
+        }
+        pass.Run(source, target, rows.data + row, places + done / kLane * Ways, at, padding,
+                 row_ahead);
         done += pass.kAdvance;
       };
       if constexpr (kBytes > kLane) {
@@ -124,6 +162,11 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
       while (done < length) {
         run(Pass<Interleave, Width, Ways, kLane>{},
             done + kLane > length ? length - kLane : done);
+      }
+    }
+    if (Interleave && staged) {
+      for (int64_t i = 0; i < pieces.size; ++i) {
+        MoveColumn<true>(stage.bytes + i * column, to + pieces.data[i], column, piece_ahead);
       }
     }
   });
@@ -137,7 +180,14 @@ MoveBlocks ChooseNetwork(const Nest& nest) {
   if constexpr (Ways > 2) {
     if (nest.rows.size < Ways) return ChooseNetwork<Interleave, Width, Ways - 1>(nest);
   }
-  return MoveNetwork<Interleave, Width, Ways>;
+  if constexpr (kWidestVector == 64 && !IsPowerOfTwo(Ways)) {
+    return avx2::Choose(nest);  // AVX-512 gains nothing here, and is slow to compile.
+  } else {
+    if constexpr (kWidestVector == 64) {
+      if (nest.length % 64 >= 32 && nest.length < 128) return avx2::Choose(nest);
+    }
+    return MoveNetwork<Interleave, Width, Ways>;
+  }
 }
 
 }  // namespace

@@ -66,6 +66,10 @@ bool MeasureNetwork(const Nest& nest, Reach& reach) {
   if (nest.rows.size < 2 || nest.length < kLane || nest.length % width) return false;
   const int64_t ways = std::min(nest.rows.size, kLane / width);
   if (nest.pieces.size != (nest.length + kLane - 1) / kLane * ways) return false;
+  const int64_t column = nest.rows.size * width;
+  if (nest.staged && (column < kCacheLine || Wide{column} * nest.pieces.size > kStageBytes)) {
+    return false;
+  }
   const Wide rows_end = TableEnd(nest.rows, nest.length, true);
   const Wide pieces_end =
       TableEnd(nest.pieces, kLane + (nest.rows.size - ways) * width, false);
@@ -133,12 +137,13 @@ const char* ParsePlan(const int64_t* words, size_t count, int64_t operand_bytes,
   while (!reader.failed() && !reader.done()) {
     Nest nest{};
     nest.kind = static_cast<Kind>(reader.Word());
-    for (int64_t* field : {&nest.width, &nest.length, &nest.tail, &nest.read,
-                           &nest.write, &nest.read_ahead, &nest.write_ahead}) {
+    for (int64_t* field : {&nest.width, &nest.length, &nest.tail, &nest.staged,
+                           &nest.read, &nest.write, &nest.read_ahead, &nest.write_ahead}) {
       *field = reader.Word();
     }
     nest.rows = reader.Records(1);
     nest.pieces = reader.Records(1);
+    nest.lines = reader.Records(1);
     Table loops = reader.Records(3);
     if (reader.failed()) break;
     nest.loops = reinterpret_cast<const Loop*>(loops.data);

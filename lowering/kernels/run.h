@@ -8,15 +8,8 @@
 namespace jaxpack {
 namespace {
 
-constexpr int kCacheLine = 64;
-
-template <int Bytes>
-JAXPACK_INLINE void Move(const char* from, char* to) {
-  constexpr int kStep = Bytes < kWidestVector ? Bytes : kWidestVector;
-  Unroll<Bytes / kStep>([&](auto i) JAXPACK_LAMBDA {
-    Store(to + i * kStep, Load<Vector<1, kStep>>(from + i * kStep));
-  });
-}
+// From here memcpy writes whole lines without reading them first.
+constexpr int64_t kLibraryRun = 4096;
 
 // Both ends of a span of Bytes to 2 * Bytes. Ends lie on element boundaries, so
 // the padding pattern stays in phase.
@@ -55,7 +48,9 @@ void MoveRuns(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t e
   char pattern[kCacheLine];
   for (int i = 0; i < kCacheLine; i += kLane) Move<kLane>(buffers.padding, pattern + i);
   Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
-    if constexpr (Bytes > 0) {
+    if (Bytes == kCacheLine && length >= kLibraryRun) {
+      __builtin_memcpy(to, from, length);
+    } else if constexpr (Bytes > 0) {
       auto move = [&](int64_t at) JAXPACK_LAMBDA {
         if constexpr (Bytes >= kLane) {
           Prefetch<false>(from + at, read_ahead);

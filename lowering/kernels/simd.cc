@@ -2,10 +2,6 @@
 
 namespace jaxpack {
 
-namespace baseline { MoveBlocks Choose(const Nest&); }
-namespace avx2 { MoveBlocks Choose(const Nest&); }
-namespace avx512 { MoveBlocks Choose(const Nest&); }
-
 const std::vector<SimdLevel>& SimdLevels() {
   static const auto* levels = [] {
     auto* found = new std::vector<SimdLevel>;

@@ -67,6 +67,14 @@ JAXPACK_INLINE void Unroll(F f) {
   UnrollOver(f, std::make_integer_sequence<int, N>{});
 }
 
+template <int Bytes>
+JAXPACK_INLINE void Move(const char* from, char* to) {
+  constexpr int kStep = Bytes < kWidestVector ? Bytes : kWidestVector;
+  Unroll<Bytes / kStep>([&](auto i) JAXPACK_LAMBDA {
+    Store(to + i * kStep, Load<Vector<1, kStep>>(from + i * kStep));
+  });
+}
+
 // A vector whose lane i is loaded from address(i).
 template <typename V, typename F>
 JAXPACK_INLINE V LoadLanes(F address) {

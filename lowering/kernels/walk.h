@@ -11,7 +11,7 @@ namespace {
 
 // A prefetch may point outside its buffer, which pointer arithmetic may not.
 template <bool ForWrite>
-JAXPACK_INLINE void Prefetch(const char* address, int64_t ahead) {
+JAXPACK_INLINE void Prefetch(const char* address, uint64_t ahead) {
   __builtin_prefetch(
       reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(address) + ahead),
       ForWrite, ForWrite ? 3 : 2);

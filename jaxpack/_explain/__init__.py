@@ -1,0 +1,1 @@
+"""Describing a layout to a person."""

@@ -1,0 +1,1 @@
+"""Ways to write a tiling down, one to a file."""
