@@ -10,6 +10,7 @@ from jaxpack.notations.mlir import from_mlir
 from jaxpack.notations.onednn import from_onednn
 from jaxpack.notations.pattern import from_pattern
 from jaxpack.notations.xla import from_xla
+from jaxpack.rewrites.transform import optimize
 
 __all__ = [
     "Tiling",
@@ -19,6 +20,7 @@ __all__ = [
     "from_pattern",
     "from_xla",
     "native_available",
+    "optimize",
     "pack",
     "pack_p",
     "unpack",

@@ -16,6 +16,7 @@ def transposition(shape: Shape, permutation: Sequence[int]) -> Layout:
     return Layout(shape, tuple((Factor(dim, 0, shape[dim]),) for dim in permutation))
 
 
+@functools.lru_cache(maxsize=4096)
 def reshaping(shape: Shape, new_shape: Shape) -> Layout | None:
     """A reshape as a layout, or None if it is no regrouping of whole factors."""
     flatten = Layout(shape, (tuple(Factor(d, 0, n) for d, n in enumerate(shape)),))
@@ -36,16 +37,20 @@ def inverse(layout: Layout) -> Layout | None:
     return Layout(layout.packed_shape, axes)
 
 
+@functools.lru_cache(maxsize=4096)
 def ungrouped(layout: Layout) -> Layout:
     """The same packed bytes, with one axis for each factor."""
     return Layout(layout.shape, tuple((factor,) for factor in layout.factors))
 
 
 @functools.lru_cache(maxsize=4096)
+def canonical(layout: Layout) -> Layout:
+    """Equal for layouts whose packed arrays differ only by a reshape."""
+    return _coalesced(Layout(layout.shape, (layout.factors,)))
+
+
 def same_bytes(first: Layout, second: Layout) -> bool:
-    """Whether both give the same packed array, up to a reshape of it."""
-    flat = (_coalesced(Layout(each.shape, (each.factors,))) for each in (first, second))
-    return next(flat) == next(flat)
+    return canonical(first) == canonical(second)
 
 
 @functools.lru_cache(maxsize=4096)

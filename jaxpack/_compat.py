@@ -66,5 +66,25 @@ def with_weak_type(x: Any, weak_type: bool) -> jax.Array:
     )
 
 
+def is_plain_jit(eqn: JaxprEqn) -> bool:
+    """Whether `eqn` is a nested `jit` that asks for nothing but its body."""
+    if eqn.primitive.name != "jit":
+        return False
+    params = eqn.params
+    shardings = (*params["in_shardings"], *params["out_shardings"])
+    return (
+        all(type(sharding).__name__ == "UnspecifiedValue" for sharding in shardings)
+        and not any((*params["in_layouts"], *params["out_layouts"]))
+        and not params["compiler_options_kvs"]
+        and getattr(params["inline"], "name", "") not in ("NEVER", "XLA_LATE")
+    )
+
+
+def scan_constant_count(params: dict[str, Any]) -> int:
+    if "num_consts" in params:
+        return int(params["num_consts"])
+    return len(params["ft_in"].unpack()[0])
+
+
 def _release(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:3]]

@@ -29,14 +29,12 @@ def real_mask(layout: Layout, sharding: Any = None) -> jax.Array:
 
     real: Any = np.ones((), bool)
     for dim in layout.padded_dims:
-        # Digit by digit, because a whole index could overflow 32 bits.
-        inside: Any = False
-        size = layout.shape[dim]
-        for factor in reversed(layout.splits[dim]):
-            limit = _index(size % factor.size if factor.level else size)
-            size //= factor.size
-            digit = digits(factor)
-            inside = digit < limit if inside is False else jnp.where(inside, digit <= limit, digit < limit)
+        lead, *inner = layout.splits[dim]
+        tile = layout.tile(dim)
+        # Counted within a tile, because a whole index could overflow 32 bits.
+        tiles_left = lax.clamp(np.int32(-1), _index(layout.shape[dim] // tile) - digits(lead), np.int32(1))
+        within = sum(digits(f) * _index(extent(inner[i + 1 :])) for i, f in enumerate(inner))
+        inside = within < tiles_left * _index(tile) + _index(layout.shape[dim] % tile)
         real = inside if real.ndim == 0 else real & inside
     return lax.broadcast_in_dim(real, shape, tuple(range(real.ndim)), out_sharding=sharding)
 

@@ -35,7 +35,7 @@ def pack(x: Any, padding_value: Any = None, *, layout: Layout, strategy: str) ->
         return _pack_keys(x, padding_value, layout, strategy)
     operands = [x]
     if layout.pads:
-        operands = _vary_alike(x, np.zeros((), x.dtype) if padding_value is None else padding_value)
+        operands = vary_alike(x, np.zeros((), x.dtype) if padding_value is None else padding_value)
     if _compat.is_tracing_pallas_kernel():
         return stablehlo.pack_by_transpose(*operands, layout=layout)
     return pack_p.bind(*operands, layout=layout, strategy=strategy)
@@ -66,7 +66,7 @@ def _with_key_words(layout: Layout, data: jax.Array) -> Layout:
     return layout.insert_dim(data.shape[-1], len(layout.shape), len(layout.axes))
 
 
-def _vary_alike(x: Any, padding_value: Any) -> list[Any]:
+def vary_alike(x: Any, padding_value: Any) -> list[Any]:
     """Under `shard_map`, makes both operands vary over the same mesh axes."""
     if not isinstance(padding_value, jax.core.Tracer):
         return [x, padding_value]

@@ -53,12 +53,17 @@ class Block:
 
 def choose_block(box: Box, width: int, packs: bool) -> tuple[Block, Carving] | None:
     """The fastest block for a merged box, or None if none takes in its padded loop."""
+    chosen = None
     for carve in (_network, _shuffle, _run):
         carving = Carving(box)
         block = carve(carving, width, packs)
-        if block and not any(loop.padding for loop in carving.free):
-            return block, carving
-    return None
+        if not block or any(loop.padding for loop in carving.free):
+            continue
+        if carve is _network and block.length * len(block.rows) < tuning.SMALLEST_NETWORK:
+            chosen = block, carving  # Unless a shuffle can take several such blocks at once.
+        else:
+            return (chosen if carve is _run else None) or (block, carving)
+    return chosen
 
 
 def _run_loop(carving: Carving, width: int) -> Loop | None:

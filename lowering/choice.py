@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxpack._layout import Layout, format_shape
-from jaxpack.lowering import native, tuning
+from jaxpack.lowering import native, plan, tuning
 from jaxpack.lowering.neighbours import Neighbours
+from jaxpack.lowering.stablehlo import merged_transposition
 
 STRATEGIES = ("auto", "native", "portable", "transpose", "update_slice")
 
@@ -85,7 +86,7 @@ def choose(strategy: str, layout: Layout, dtype: Any, packs: bool, site: Site) -
     if strategy in ("transpose", "update_slice"):
         return Choice(Form(strategy), "it was asked for")
     if strategy == "portable":
-        return Choice(_portable_form(layout, packs, site), "it was asked for")
+        return Choice(_portable_form(layout, site), "it was asked for")
     obstacle = _native_obstacle(layout, dtype, site)
     if strategy == "native":
         if obstacle:
@@ -94,7 +95,7 @@ def choose(strategy: str, layout: Layout, dtype: Any, packs: bool, site: Site) -
             )
         return Choice(Form.NATIVE, "it was asked for")
     if reason := obstacle or _why_xla_is_faster(layout, dtype, packs, site):
-        return Choice(_portable_form(layout, packs, site), reason)
+        return Choice(_portable_form(layout, site), reason)
     return Choice(Form.NATIVE, "the SIMD kernel is faster than XLA's code here")
 
 
@@ -113,24 +114,41 @@ def _native_obstacle(layout: Layout, dtype: Any, site: Site) -> str | None:
 
 
 def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> str | None:
+    elements = math.prod(layout.packed_shape)
     if layout.is_reshape:
         return "nothing moves"
-    if math.prod(layout.packed_shape) * dtype.itemsize < tuning.SMALLEST_NATIVE:
+    if site.neighbours is Neighbours.BROADCAST and len(layout.padded_dims) == 1:
+        return None  # XLA would test for padding at every element of the broadcast.
+    if elements <= tuning.MOST_PORTABLE_ELEMENTS:
         return "the array is too small to repay a custom call"
+    if layout.is_pad_like and elements * dtype.itemsize < tuning.FRESH_PAGES:
+        return "no element changes its order, and XLA pads and slices as fast as it copies"
+    if site.neighbours is not Neighbours.NONE and not _fuses_badly(layout, packs, site):
+        return "XLA can fuse it with a neighbouring op"
     if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
         return "too many dimensions are ragged"
-    if site.neighbours is not Neighbours.NONE:
-        return "XLA can fuse it with a neighbouring op"
+    if plan.cycles_per_element(layout, dtype.itemsize, packs) >= 1:
+        return "its runs are too short and scattered for SIMD"
     return None
 
 
-def _portable_form(layout: Layout, packs: bool, site: Site) -> Form:
+def _fuses_badly(layout: Layout, packs: bool, site: Site) -> bool:
+    if packs or layout.is_pad_like or site.neighbours is not Neighbours.ELEMENTWISE_USERS:
+        return False
+    return bool(1 < layout.tile(len(layout.shape) - 1) <= tuning.LONGEST_SLOW_TILE)
+
+
+def _portable_form(layout: Layout, site: Site) -> Form:
     if layout.is_pad_like:
         return Form.UPDATE_SLICE if layout.pads else Form.RESHAPE
-    # Merging could put a sharded dimension behind another, and hide a fusion.
+    # Merging could put a sharded dimension behind another, or hide a cancellation.
     if site.is_partitioned or site.neighbours is not Neighbours.NONE or not layout.is_static:
         return Form.TRANSPOSE
-    return Form.MERGED_TRANSPOSE
+    # It pays where it lengthens the contiguous run; elsewhere it is as often a loss.
+    shape, permutation = merged_transposition(layout)
+    last = [factor for factor in layout.factors if factor.size != 1][-1]
+    lengthens_run = permutation[-1] == len(shape) - 1 and shape[-1] > last.size
+    return Form.MERGED_TRANSPOSE if lengthens_run else Form.TRANSPOSE
 
 
 def _checked_name(name: Any) -> str:

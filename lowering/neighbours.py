@@ -2,108 +2,97 @@
 
 from __future__ import annotations
 
-import collections
 import enum
-import weakref
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
-
-from jax.extend.core import JaxprEqn, Var, jaxprs_in_params
+import itertools
+from typing import Any
 
 from jaxpack import _compat
 from jaxpack._algebra import same_bytes
-from jaxpack._op_kinds import CALLS, ELEMENTWISE, REDUCTIONS, RESHAPES
+from jaxpack._op_kinds import ELEMENTWISE, LAYOUT_CHANGES, REDUCTIONS
+from jaxpack.lowering import tuning
+from jaxpack.lowering.dataflow import Place, Use, producer, uses
+from jaxpack.lowering.stablehlo import merged_transposition
 
-_FUSIBLE = (
-    ELEMENTWISE
-    | {"broadcast_in_dim", "concatenate", "iota", "pad", "rev", "slice", "transpose"}
-    | {"dynamic_slice", "gather"}
+_MOVES = frozenset(
+    {"broadcast_in_dim", "concatenate", "dynamic_slice", "gather", "pad", "rev", "slice", "split"}
+    | {"transpose"}
 )
-_TRANSPARENT = RESHAPES | {"copy", "name", "pvary", "stop_gradient"}
+_FUSED_PRODUCERS = ELEMENTWISE | _MOVES | {"iota"}
+_FUSED_USERS = _MOVES | REDUCTIONS | {"conv_general_dilated", "dynamic_update_slice"}
 
 
 class Neighbours(enum.Enum):
     NONE = enum.auto()
-    FUSIBLE = enum.auto()  # XLA would run the op inside a neighbour's loop.
-    INVERSE = enum.auto()  # XLA would cancel the op against a neighbour.
-
-
-class _Links(NamedTuple):
-    producer: dict[Var, JaxprEqn]
-    users: dict[Var, list[JaxprEqn]]
-
-
-_Stack = Sequence[tuple[Any, JaxprEqn]]
-_links_cache: weakref.WeakKeyDictionary[Any, _Links] = weakref.WeakKeyDictionary()
+    BROADCAST = enum.auto()  # Fused, the op would run again for each copy of its result.
+    ELEMENTWISE_USERS = enum.auto()  # XLA would fuse the op into them, and that is all.
+    FUSIBLE = enum.auto()  # XLA would fuse the op with a neighbour, or cancel it.
 
 
 def find_neighbours() -> Neighbours:
     stack = _compat.equations_being_lowered()
-    if not stack or "layout" not in stack[0][1].params:
+    if not stack or stack[0][1].primitive.name not in LAYOUT_CHANGES:
         return Neighbours.NONE
-    (jaxpr, eqn), callers = stack[0], stack[1:]
-    producers = list(_producers(eqn.invars[0], jaxpr, callers))
-    users = list(_users(eqn.outvars[0], jaxpr, callers))
-    if any(_cancels(eqn, other) for other in producers + users):
-        return Neighbours.INVERSE
-    if any(other.primitive.name in _FUSIBLE for other in producers):
+    jaxpr, eqn = stack[0]
+    place, result = Place(jaxpr, tuple(stack[1:])), eqn.outvars[0]
+    users = [use for use in uses(result, place) if not _is_wide_cast(use.eqn, result)]
+    if users and all(_repeats(use) for use in users):
+        return Neighbours.BROADCAST
+    before = producer(eqn.invars[0], place)
+    if before and not _is_wide_cast(before, result):
+        if before.primitive.name in _FUSED_PRODUCERS or _absorbs(before, eqn):
+            return Neighbours.FUSIBLE
+    if any(_absorbs(use.eqn, eqn) or _takes_in(use) for use in users):
         return Neighbours.FUSIBLE
-    fusing = _FUSIBLE | REDUCTIONS | {"dynamic_update_slice"}
-    if any(other.primitive.name in fusing for other in users):
-        return Neighbours.FUSIBLE
-    return Neighbours.NONE
+    elementwise = [use for use in users if use.eqn.primitive.name in ELEMENTWISE]
+    if not elementwise:
+        return Neighbours.NONE
+    return Neighbours.FUSIBLE if _fuses_further(elementwise) else Neighbours.ELEMENTWISE_USERS
 
 
-def _cancels(eqn: JaxprEqn, other: JaxprEqn) -> bool:
-    names = {eqn.primitive.name, other.primitive.name}
-    return names == {"pack", "unpack"} and same_bytes(eqn.params["layout"], other.params["layout"])
+def _absorbs(other: Any, eqn: Any) -> bool:
+    """Whether XLA would cancel `eqn` against `other`, or fold it in as a matrix transpose."""
+    layout, name = eqn.params["layout"], other.primitive.name
+    if name == "dot_general":
+        return len(merged_transposition(layout)[0]) == 2
+    is_opposite = name in LAYOUT_CHANGES and name != eqn.primitive.name
+    return is_opposite and same_bytes(layout, other.params["layout"])
 
 
-def _producers(value: Any, jaxpr: Any, callers: _Stack) -> Iterator[JaxprEqn]:
-    """The equation that computes `value`, seen through calls and reshapes."""
-    while isinstance(value, Var):
-        eqn = _links(jaxpr).producer.get(value)
-        if eqn is None:
-            if not callers or value not in jaxpr.invars or callers[0][1].primitive.name not in CALLS:
-                return
-            position = jaxpr.invars.index(value)
-            (jaxpr, call), callers = callers[0], callers[1:]
-            value = call.invars[position]
-        elif eqn.primitive.name in CALLS:
-            callers = [(jaxpr, eqn), *callers]
-            jaxpr = next(jaxprs_in_params(eqn.params))
-            value = jaxpr.outvars[eqn.outvars.index(value)]
-        elif eqn.primitive.name in _TRANSPARENT:
-            value = eqn.invars[0]
-        else:
-            yield eqn
-            return
+def _takes_in(use: Use) -> bool:
+    """Whether the user would do the op's work inside a loop or a transpose of its own."""
+    if use.eqn.primitive.name != "dot_general":
+        return use.eqn.primitive.name in _FUSED_USERS
+    side = use.eqn.invars.index(use.value)
+    contracted, batch = (list(dims[side]) for dims in use.eqn.params["dimension_numbers"])
+    free = [dim for dim in range(use.value.aval.ndim) if dim not in batch + contracted]
+    orders = [batch + free + contracted, batch + contracted + free]
+    is_matrix = len(free) <= 1 and len(contracted) <= 1
+    return list(range(use.value.aval.ndim)) not in (orders if is_matrix else [orders[side]])
 
 
-def _users(value: Var, jaxpr: Any, callers: _Stack) -> Iterator[JaxprEqn]:
-    """The equations that read `value`, seen through calls and reshapes."""
-    pending = [(value, jaxpr, callers)]
-    while pending:
-        value, jaxpr, callers = pending.pop()
-        for eqn in _links(jaxpr).users[value]:
-            if eqn.primitive.name in CALLS:
-                body = next(jaxprs_in_params(eqn.params))
-                pending.append((body.invars[eqn.invars.index(value)], body, [(jaxpr, eqn), *callers]))
-            elif eqn.primitive.name in _TRANSPARENT:
-                pending.append((eqn.outvars[0], jaxpr, callers))
-            else:
-                yield eqn
-        if callers and callers[0][1].primitive.name in CALLS and value in jaxpr.outvars:
-            outer, call = callers[0]
-            pending.append((call.outvars[jaxpr.outvars.index(value)], outer, callers[1:]))
+def _fuses_further(users: list[Use]) -> bool:
+    """Whether a chain of elementwise ops leads on to another fusible op."""
+    pending = list(users)
+    for use in itertools.islice(pending, tuning.LONGEST_CHAIN):
+        name = use.eqn.primitive.name
+        if name in ELEMENTWISE:
+            pending += uses(use.eqn.outvars[0], use.place)
+        elif name in LAYOUT_CHANGES or _takes_in(use):
+            return True
+    return len(pending) > tuning.LONGEST_CHAIN
 
 
-def _links(jaxpr: Any) -> _Links:
-    if jaxpr not in _links_cache:
-        links = _Links({}, collections.defaultdict(list))
-        for eqn in jaxpr.eqns:
-            links.producer.update(dict.fromkeys(eqn.outvars, eqn))
-            for value in {value for value in eqn.invars if isinstance(value, Var)}:
-                links.users[value].append(eqn)
-        _links_cache[jaxpr] = links
-    return _links_cache[jaxpr]
+def _repeats(use: Use) -> bool:
+    size, name = use.value.aval.size, use.eqn.primitive.name
+    if name != "broadcast_in_dim" and name not in ELEMENTWISE:
+        return False
+    grown = use.eqn.outvars[0].aval.size
+    return isinstance(grown, int) and isinstance(size, int) and grown >= max(
+        tuning.MANY_COPIES * size, tuning.MOST_PORTABLE_ELEMENTS + 1
+    )
+
+
+def _is_wide_cast(eqn: Any, value: Any) -> bool:
+    wide = tuning.WIDE_CAST * value.aval.dtype.itemsize
+    is_cast = eqn.primitive.name == "convert_element_type"
+    return is_cast and any(v.aval.dtype.itemsize >= wide for v in (*eqn.invars, *eqn.outvars))

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Block, choose_block
+from jaxpack.lowering.blocks import Block, Kind, choose_block
 from jaxpack.lowering.boxes import Loop
 from jaxpack.lowering.carving import Carving, Side
 
@@ -27,25 +27,40 @@ class Nest:
     ahead: tuple[int, int]  # Prefetch distances, to read and to write.
 
 
-@functools.lru_cache(maxsize=1024)
 def encoded_plan(layout: Layout, width: int, packs: bool) -> np.ndarray:
     """The words that `kernels/plan.cc` parses, for elements of `width` bytes."""
     result = width * math.prod(layout.packed_shape if packs else layout.shape)
     moved = width * math.prod(layout.packed_shape)
-    words = [_FORMAT, moved // tuning.BYTES_PER_WORKER, tuning.TASK, result >= tuning.HUGE_PAGES]
+    workers, tasks = moved // tuning.BYTES_PER_WORKER, moved // tuning.TASK
+    words = [_FORMAT, workers, tasks, result >= tuning.HUGE_PAGES]
     for nest in nests(layout, width, packs):
         block = nest.block
         words += [block.kind, block.width, block.length, block.tail, block.staged]
         words += [nest.read, nest.write, *nest.ahead]
-        for table in (block.rows, block.pieces, block.lines):
+        for table in (block.rows, block.pieces, block.lines if moved > tuning.L2_CACHE else ()):
             words += [len(table), *table]
         words += [len(nest.loops), *(word for loop in nest.loops[::-1] for word in loop[:3])]
     return np.array(words, np.int64)
 
 
-def nests(layout: Layout, width: int, packs: bool) -> Iterator[Nest]:
-    if 0 in layout.packed_shape:
-        return
+def cycles_per_element(layout: Layout, width: int, packs: bool) -> float:
+    """A rough cost of the plan's loops and look-ups, which only tiny blocks notice."""
+    cycles = 0
+    for nest in nests(layout, width, packs):
+        block = nest.block
+        lookups = len(block.rows) if block.kind is Kind.SHUFFLE else 0
+        is_network = block.kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE)
+        each = tuning.NETWORK_CYCLES if is_network else tuning.BLOCK_CYCLES
+        cycles += math.prod(loop.size for loop in nest.loops) * (each + tuning.LOOKUP_CYCLES * lookups)
+    return cycles / math.prod(layout.packed_shape if packs else layout.shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def nests(layout: Layout, width: int, packs: bool) -> tuple[Nest, ...]:
+    return () if 0 in layout.packed_shape else tuple(_nests(layout, width, packs))
+
+
+def _nests(layout: Layout, width: int, packs: bool) -> Iterator[Nest]:
     pending = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
     while pending:
         box = boxes.merged(pending.pop())

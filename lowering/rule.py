@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+from jax import lax
 from jax.core import ShapedArray
 from jax.extend.mlir import lower_with_sharding_in_types
 from jax.interpreters import mlir
@@ -15,9 +16,9 @@ from jax.sharding import PartitionSpec
 from jaxpack import _sharding
 from jaxpack._arguments import errors_from
 from jaxpack._layout import Layout
-from jaxpack.lowering import native, stablehlo
+from jaxpack.lowering import native, stablehlo, tuning
 from jaxpack.lowering.choice import Form, Site, choose
-from jaxpack.lowering.neighbours import find_neighbours
+from jaxpack.lowering.neighbours import Neighbours, find_neighbours
 
 # For each form, its pack and its unpack.
 _EMITTERS: dict[Form, tuple[Callable[..., Any], Callable[..., Any]]] = {
@@ -51,7 +52,11 @@ def _lower(
     with errors_from("pack" if packs else "unpack"):
         form = choose(strategy, local, operand.dtype, packs, site).form
     if form is Form.NATIVE:
-        return _lower_by_shard(ctx, operands, local) if by_shard else native.emit_call(ctx, operands, layout, packs)
+        if by_shard:
+            return _lower_by_shard(ctx, operands, local)
+        if packs and strategy == "auto" and site.neighbours is Neighbours.BROADCAST:
+            return _lower_staggered(ctx, operands, layout)
+        return native.emit_call(ctx, operands, layout, packs)
     if partitioned and form is Form.MERGED_TRANSPOSE:
         form = Form.TRANSPOSE
     emit = _EMITTERS[form][not packs]
@@ -79,6 +84,26 @@ def _lower_by_shard(
         axis_names=set(sharding.mesh.explicit_axes),
     )
     return mlir.lower_fun(per_shard, multiple_results=False)(ctx, *operands)
+
+
+def _lower_staggered(
+    ctx: mlir.LoweringRuleContext, operands: Sequence[Any], layout: Layout
+) -> Sequence[Any]:
+    """Packs with a spare tile, which the user's loop skips for free.
+
+    XLA lays temporaries end to end. A fused loop over many vectors of 4 KB would
+    otherwise find them all in the same cache sets.
+    """
+    result = ctx.avals_out[0]
+    aliases = result.size * result.dtype.itemsize % tuning.ALIASING_STRIDE == 0
+    if not (aliases and layout.pads and layout.axes[0] and layout.axes[0][0].level == 0):
+        return native.emit_call(ctx, operands, layout, True)
+    (lead, *rest), *axes = layout.axes
+    roomy = Layout(layout.shape, ((lead._replace(size=lead.size + 1), *rest), *axes))
+    roomy_aval = result.update(shape=roomy.packed_shape)
+    values = native.emit_call(ctx.replace(avals_out=[roomy_aval]), operands, roomy, True)
+    trim = functools.partial(lax.slice_in_dim, start_index=0, limit_index=result.shape[0])
+    return mlir.lower_fun(trim, multiple_results=False)(ctx.replace(avals_in=[roomy_aval]), *values)
 
 
 def _is_partitioned(axis_context: Any) -> bool:

@@ -4,6 +4,8 @@
 CACHE_LINE = 64
 CACHE_SETS = 64
 CACHE_WAYS = 8
+# Copies up to this size find their lines in the L2 cache without prefetching.
+L2_CACHE = 512 << 10
 
 # Blocks: what one kernel invocation moves.
 
@@ -11,6 +13,8 @@ CACHE_WAYS = 8
 SQUARE_BLOCK = 4 << 10
 # With few rows, a block this long hides the loop around it and keeps tables small.
 NARROW_BLOCK = 2 << 10
+# Under this, a network spends more on its loops than on its shuffles.
+SMALLEST_NETWORK = 128
 # A shuffle's tables are larger than the bytes they move, so its block is short.
 SHUFFLE_BLOCK = 256
 # Longer runs are cut, so that threads can share them.
@@ -38,7 +42,24 @@ HUGE_PAGES = 4 << 20
 
 # Strategy choice.
 
-# Below this, the custom call's fixed cost outweighs any gain.
-SMALLEST_NATIVE = 8 << 10
+# Up to this many elements, the custom call's fixed cost outweighs its gain.
+MOST_PORTABLE_ELEMENTS = 1 << 14
+# glibc maps a result of this size afresh, and only the kernel asks for huge pages.
+FRESH_PAGES = 32 << 20
+# XLA's plain loops take about a cycle an element. The kernel's fixed costs, in cycles:
+BLOCK_CYCLES = 3
+NETWORK_CYCLES = 40
+LOOKUP_CYCLES = 2
+# Fused into a user, an unpack divides by the last tile at every element. Longer
+# tiles than this make XLA's loop fast again.
+LONGEST_SLOW_TILE = 64
+# Next to a cast from or to elements this many times wider, one more pass is cheap.
+WIDE_CAST = 4
+# A result that is broadcast this many times is cheaper stored than recomputed.
+MANY_COPIES = 16
+# Arrays whose size is a multiple of this start in at most four of the cache's sets.
+ALIASING_STRIDE = 1 << 10
+# How many elementwise ops are followed in search of another layout change.
+LONGEST_CHAIN = 64
 # Each ragged dimension doubles the boxes to plan.
 MOST_PADDED_DIMS = 8

@@ -23,59 +23,56 @@ void AskForHugePages([[maybe_unused]] char* result, [[maybe_unused]] int64_t byt
 #endif
 }
 
-// Each worker owns one slice of every nest, so that it keeps to its own pages,
-// and then takes tasks from the slices of workers that are late.
+// Task t moves the t-th fraction of every nest. Nests all follow the writes, so
+// edge tiles are moved while the interior beside them is still in cache.
+void RunTask(const Plan& plan, const Buffers& buffers, const SimdLevel& simd, int64_t task) {
+  for (const Nest& nest : plan.nests) {
+    auto cut = [&](int64_t at) { return static_cast<int64_t>(Wide{nest.blocks} * at / plan.tasks); };
+    const int64_t begin = cut(task), end = cut(task + 1);
+    if (begin < end) simd.choose(nest)(nest, buffers, begin, end);
+  }
+}
+
+// Each worker owns a range of tasks, so that it keeps to its own pages, and
+// then takes tasks from workers that are late.
 class Job {
  public:
   Job(Plan plan, const Buffers& buffers, const SimdLevel& simd, int64_t workers)
-      : plan_(std::move(plan)), buffers_(buffers), simd_(simd),
-        slices_(workers * plan_.nests.size()) {
-    Slice* slice = slices_.data();
-    for (int64_t worker = 0; worker < workers; ++worker) {
-      for (const Nest& nest : plan_.nests) {
-        const int64_t share = (nest.blocks + workers - 1) / workers;
-        slice->next = worker * share;
-        slice->end = std::min(nest.blocks, (worker + 1) * share);
-        slice->task = std::max<int64_t>(1, plan_.task_bytes / nest.block_bytes);
-        if (worker == 0) unfinished_ += nest.blocks;
-        ++slice;
-      }
+      : plan_(std::move(plan)), buffers_(buffers), simd_(simd), ranges_(workers),
+        unfinished_(plan_.tasks) {
+    for (int64_t i = 0; i < workers; ++i) {
+      ranges_[i].next = plan_.tasks / workers * i;
+      ranges_[i].end = i + 1 < workers ? plan_.tasks / workers * (i + 1) : plan_.tasks;
     }
   }
 
-  // Safe to call after the job is done: it then touches only `slices_`.
-  void Work(int64_t worker) {
-    const size_t nests = plan_.nests.size();
+  // Safe to call after the job is done: it then touches no buffer.
+  void Work(size_t worker) {
     int64_t finished = 0;
-    for (size_t i = 0; i < slices_.size(); ++i) {
-      Slice& slice = slices_[(worker * nests + i) % slices_.size()];
-      const Nest& nest = plan_.nests[i % nests];
-      while (slice.next.load(std::memory_order_relaxed) < slice.end) {
-        const int64_t begin = slice.next.fetch_add(slice.task, std::memory_order_relaxed);
-        const int64_t end = std::min(begin + slice.task, slice.end);
-        if (begin >= end) break;
-        simd_.choose(nest)(nest, buffers_, begin, end);
-        finished += end - begin;
+    for (size_t i = 0; i < ranges_.size(); ++i) {
+      Range& range = ranges_[(worker + i) % ranges_.size()];
+      for (int64_t task; (task = range.next++) < range.end; ++finished) {
+        RunTask(plan_, buffers_, simd_, task);
       }
     }
-    unfinished_.fetch_sub(finished, std::memory_order_release);
+    unfinished_ -= finished;
   }
 
   void Wait() const {
-    while (unfinished_.load(std::memory_order_acquire) > 0) std::this_thread::yield();
+    while (unfinished_ > 0) std::this_thread::yield();
   }
 
  private:
-  struct alignas(64) Slice {
+  struct alignas(kCacheLine) Range {
     std::atomic<int64_t> next;
-    int64_t end, task;
+    int64_t end;
   };
 
   const Plan plan_;
   const Buffers buffers_;
   const SimdLevel simd_;
-  std::vector<Slice> slices_;
-  std::atomic<int64_t> unfinished_{0};
+  std::vector<Range> ranges_;
+  std::atomic<int64_t> unfinished_;
 };
 
 }  // namespace
@@ -85,7 +82,7 @@ void Execute(Plan plan, const Buffers& buffers, int64_t result_bytes,
   if (plan.huge_pages) AskForHugePages(buffers.result, result_bytes);
   const int64_t workers = std::min(plan.workers, threads.count);
   if (workers <= 1) {
-    for (const Nest& nest : plan.nests) simd.choose(nest)(nest, buffers, 0, nest.blocks);
+    for (int64_t task = 0; task < plan.tasks; ++task) RunTask(plan, buffers, simd, task);
     return;
   }
   auto job = std::make_shared<Job>(std::move(plan), buffers, simd, workers);

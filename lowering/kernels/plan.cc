@@ -9,8 +9,6 @@ constexpr int64_t kFormat = 1;
 // No word may pass this, so a product of two fits 128 bits with room for sums.
 constexpr int64_t kMaxWord = int64_t{1} << 53;
 
-using Wide = __int128;
-
 class Reader {
  public:
   Reader(const int64_t* words, size_t count) : next_(words), left_(count) {}
@@ -131,7 +129,7 @@ const char* ParsePlan(const int64_t* words, size_t count, int64_t operand_bytes,
   Reader reader(words, count);
   if (reader.Word() != kFormat) return "the plan has an unknown format";
   plan.workers = std::max<int64_t>(reader.Word(), 1);
-  plan.task_bytes = reader.Word();
+  plan.tasks = std::clamp<int64_t>(reader.Word(), 1, result_bytes + 1);
   plan.huge_pages = reader.Word() != 0;
   Wide written = 0;
   while (!reader.failed() && !reader.done()) {

@@ -11,10 +11,12 @@
 
 namespace jaxpack {
 
+using Wide = __int128;
+
 struct Plan {
   std::vector<Nest> nests;  // They point into the words that were parsed.
   int64_t workers = 1;      // How many threads the copy is worth.
-  int64_t task_bytes = 1;   // How much a thread takes at a time.
+  int64_t tasks = 1;        // Into how many parts the work is cut.
   bool huge_pages = false;
 };
 

@@ -1,0 +1,39 @@
+"""The machine that a run is on."""
+
+from __future__ import annotations
+
+import os
+import pathlib
+import platform
+import re
+import time
+from typing import Any
+
+import jax
+
+from jaxpack.lowering import native
+
+
+def thread_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def describe() -> dict[str, Any]:
+    info = pathlib.Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "threads": thread_count(),
+        "device": jax.devices()[0].device_kind,
+        "jax": jax.__version__,
+        "simd": native.load_error() or native.simd_level(),
+    }
+
+
+def wait_until_idle() -> None:
+    """Lets the previous contender's threads stop spinning, for at most half a second."""
+    for _ in range(250):
+        before = time.process_time()
+        time.sleep(0.002)
+        if time.process_time() - before < 0.0005:
+            return

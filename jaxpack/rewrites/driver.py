@@ -1,0 +1,105 @@
+"""Applying the rewrites to a jaxpr until none applies."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jax.extend.core import jaxprs_in_params
+
+from jaxpack._op_kinds import LAYOUT_CHANGES
+from jaxpack.rewrites import cancel, constants, fold, pads, propagate
+from jaxpack.rewrites.bodies import optimize_bodies
+from jaxpack.rewrites.graph import Graph, Node, layout_changes
+from jaxpack.rewrites.report import layout_change
+from jaxpack.rewrites.session import LocalRewrite, Session
+
+# Every kept rewrite lowers the cost, so this is only a guard against a wrong estimate.
+_MOST_ROUNDS = 200
+
+
+def _sweep(rewrites: Sequence[LocalRewrite], graph: Graph, session: Session) -> bool:
+    """Tries `rewrites` on each node, and at once on the nodes that they add."""
+    changed = False
+    pending = graph.schedule()[::-1]
+    while pending:
+        node = pending.pop()
+        if node.is_dead or node.name not in _REWRITTEN_OPS:
+            continue
+        for rewrite in rewrites:
+            proposal = rewrite(node, session)
+            if proposal is None:
+                continue
+            if not session.allows(rewrite.__name__, node):
+                for each in filter(None, (node, node.inputs[0].producer)):
+                    each.why_kept = f"control vetoed {rewrite.__name__}"
+                break
+            session.record(rewrite.__name__, node)
+            graph.origin = node.origin
+            graph.replace(node.outputs[0], proposal(graph))
+            pending += reversed(graph.fresh)
+            graph.fresh.clear()
+            changed = True
+            break
+    return changed
+
+
+_REWRITTEN_OPS = LAYOUT_CHANGES | {"broadcast_in_dim", "pad", "reshape", "slice", "squeeze", "transpose"}
+
+# A pass runs only when those before it have nothing left to do.
+_PASSES: Sequence[Callable[[Graph, Session], bool]] = (
+    functools.partial(
+        _sweep,
+        (
+            cancel.cancel_unpack_of_pack,
+            cancel.cancel_pack_of_unpack,
+            pads.merge_pads,
+            pads.sink_pad_below_reshape,
+            pads.hoist_pad_above_reshape,
+            fold.fold_pad_into_pack,
+            fold.fold_slice_into_unpack,
+            fold.merge_layout_changes,
+            fold.drop_free_change,
+        ),
+    ),
+    functools.partial(
+        _sweep,
+        (
+            constants.fold_splat,
+            constants.fold_constant,
+            cancel.refill_padding,
+            propagate.propagate_through_broadcast,
+        ),
+    ),
+    propagate.sink_unpacks,
+    propagate.raise_packs,
+)
+
+
+def optimized_graph(session: Session, jaxpr: Any, consts: Sequence[Any], known: Sequence[Any]) -> Graph:
+    graph = Graph(jaxpr, consts, known)
+    for _ in range(_MOST_ROUNDS):
+        if not any(run(graph, session) for run in _PASSES):
+            break
+    for node in graph.schedule():
+        if node.name in LAYOUT_CHANGES:
+            layout, dtype = node.params["layout"], node.outputs[0].aval.dtype
+            session.kept.append(layout_change(node.name, layout, dtype, _why_kept(node)))
+        elif not optimize_bodies(node, functools.partial(optimized_graph, session)):
+            reason = f"it is inside {node.name}, which is left alone"
+            session.kept += [
+                layout_change(eqn.primitive.name, eqn.params["layout"], eqn.outvars[0].aval.dtype, reason)
+                for body in jaxprs_in_params(node.params)
+                for eqn in layout_changes(body)
+            ]
+    return graph
+
+
+def _why_kept(node: Node) -> str:
+    if node.params["layout"].is_reshape:
+        return "it moves nothing"
+    if node.why_kept:
+        return node.why_kept
+    users = " and ".join(sorted({"a result" if not u.primitive else u.name for u in node.outputs[0].users}))
+    return f"it lies between {node.inputs[0].op or 'an input'} and {users}, which it cannot cross"
