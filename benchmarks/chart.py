@@ -34,7 +34,9 @@ def main(argv: Sequence[str]) -> None:
     rows = [row for row in results["rows"] if row["bytes"] >= summary.LARGE]
     names = [name for name in _LABELS if summary.ratios(rows, "pack", name)]
     figure = Figure(figsize=(9, 3.8), layout="constrained")
-    for axes, op in zip(figure.subplots(1, 2, sharex=True, sharey=True), ("pack", "unpack"), strict=True):
+    for axes, op in zip(
+        figure.subplots(1, 2, sharex=True, sharey=True), ("pack", "unpack"), strict=True
+    ):
         for height, name in enumerate(names):
             copies = list(summary.ratios(rows, op, name).values())
             mean = statistics.geometric_mean(copies)
@@ -42,7 +44,9 @@ def main(argv: Sequence[str]) -> None:
             jitter = np.random.default_rng(0).uniform(-0.15, 0.15, len(copies))
             axes.scatter(copies, height + jitter, s=9, alpha=0.45, color=colour, linewidths=0)
             axes.plot([mean, mean], [height - 0.3, height + 0.3], color="black")
-            axes.text(1.01, height, f"{mean:.2f}", va="center", transform=axes.get_yaxis_transform())
+            axes.text(
+                1.01, height, f"{mean:.2f}", va="center", transform=axes.get_yaxis_transform()
+            )
         axes.axvline(1, color="grey", linewidth=0.6)
         axes.set(title=op, xscale="log", xlabel="time over a jitted copy")
         axes.xaxis.set_major_formatter("{x:g}")

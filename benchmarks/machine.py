@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import pathlib
 import platform
@@ -28,6 +29,19 @@ def describe() -> dict[str, Any]:
         "jax": jax.__version__,
         "simd": native.load_error() or native.simd_level(),
     }
+
+
+def steady_heap() -> None:
+    """Stops glibc from handing freed memory back, which it does at random moments.
+
+    The page faults that follow would hit some contenders and not others, most often
+    the copy, and so flatter everyone else. Results of 32 MB and more still get fresh
+    pages, as they always do.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 def wait_until_idle() -> None:

@@ -67,14 +67,19 @@ def layer_norm(pack: _Op, unpack: _Op, y: jax.Array, scale: jax.Array) -> jax.Ar
     return pack(x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-5) * scale)
 
 
-def eight_layers(pack: _Op, unpack: _Op, y: jax.Array, scales: jax.Array, biases: jax.Array) -> jax.Array:
+def eight_layers(
+    pack: _Op, unpack: _Op, y: jax.Array, scales: jax.Array, biases: jax.Array
+) -> jax.Array:
     for scale, bias in zip(scales, biases, strict=True):
         y = pack(jax.nn.relu(unpack(y) * scale + bias))
     return y
 
 
 def models() -> Iterator[Model]:
-    ragged = [Case(f"{t[0]}x{t[1]}", (1000, 1001), "float32", (0, 1), t) for t in ((16, 1), (16, 16), (8, 128))]
+    ragged = [
+        Case(f"{t[0]}x{t[1]}", (1000, 1001), "float32", (0, 1), t)
+        for t in ((16, 1), (16, 16), (8, 128))
+    ]
     exact = Case("16x16 exact", (1024, 1024), "float32", (0, 1), (16, 16))
     panel = Case("16x1", (768, 3072), "float32", (1, 0), (16, 1), (1, 0))
     vit = Case("uint8", (8, 224, 224, 3), "uint8", (1, 2, 3), (16, 16, 3))
@@ -97,11 +102,14 @@ def models() -> Iterator[Model]:
 
 
 def main(argv: Sequence[str]) -> None:
+    machine.steady_heap()
     print(machine.describe(), "\nTime over the hand-written model:\n")
     print("| model | forward | optimised | backward | optimised |\n|---|---|---|---|---|")
     for model in models():
         if _ONLY.value in model.name:
-            print(f"| {model.name} | {' | '.join(f'{r:.2f}' for r in _measure(model))} |", flush=True)
+            print(
+                f"| {model.name} | {' | '.join(f'{r:.2f}' for r in _measure(model))} |", flush=True
+            )
 
 
 def _measure(model: Model) -> Iterator[float]:

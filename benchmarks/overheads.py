@@ -18,9 +18,11 @@ from jaxpack._cli.timing import interleaved, jitted_call
 
 
 def main(argv: Sequence[str]) -> None:
+    machine.steady_heap()
     print(machine.describe())
     _eager()
-    _temporaries()
+    with jax.enable_x64(True):
+        _temporaries()
     _ten_times()
     _rewriting()
 
@@ -33,7 +35,9 @@ def _eager() -> None:
     }
     for name, (op, operand) in ops.items():
         calls = {"eager": op, "jitted": jax.jit(op)}
-        seconds = interleaved({k: functools.partial(_wait, f, operand) for k, f in calls.items()}, 51)
+        seconds = interleaved(
+            {k: functools.partial(_wait, f, operand) for k, f in calls.items()}, 51
+        )
         print(f"eager {name} / jitted: {seconds['eager'] / seconds['jitted']:.2f}")
 
 
@@ -70,7 +74,10 @@ def _ten_times() -> None:
 
 
 def _copies(case: Case) -> dict[str, float]:
-    calls = {name: jitted_call(op, jnp.ones(shape, case.dtype)) for name, (op, shape) in _ops(case).items()}
+    calls = {
+        name: jitted_call(op, jnp.ones(shape, case.dtype))
+        for name, (op, shape) in _ops(case).items()
+    }
     seconds = interleaved({"copy": jitted_call(jnp.copy, calls["pack"]()), **calls}, 9)
     return {name: seconds[name] / seconds["copy"] for name in calls}
 

@@ -22,6 +22,7 @@ _ROUNDS = flags.DEFINE_integer("rounds", 11, "Timing rounds.", lower_bound=1)
 
 
 def main(argv: Sequence[str]) -> None:
+    machine.steady_heap()
     jax.config.update("jax_enable_x64", True)
     regrets, copies, shortcuts = {}, {}, {}
     for case in itertools.islice(random_cases(_SEED.value, 16 << 10, 32 << 20), _COUNT.value):
@@ -33,7 +34,10 @@ def main(argv: Sequence[str]) -> None:
                 copies[name] = auto / copy
             if "update_slice" in seconds:
                 shortcuts[name] = seconds["update_slice"] / seconds["transpose"]
-            print(f"{regrets[name]:5.2f} {min(seconds, key=seconds.__getitem__):12} {name}", flush=True)
+            print(
+                f"{regrets[name]:5.2f} {min(seconds, key=seconds.__getitem__):12} {name}",
+                flush=True,
+            )
     print("", machine.describe(), sep="\n")
     for title, ratios in (
         ("auto / best strategy", regrets),

@@ -42,7 +42,12 @@ def table(rows: Sequence[Row]) -> str:
     entries += [
         ("jaxpack / the best peer", with_best, "jaxpack", "the best peer"),
         ("portable / hand-written", large, "portable", "hand-written"),
-        ("jaxpack / hand-written, under 1 MB", [r for r in rows if r["bytes"] < LARGE], "jaxpack", "hand-written"),
+        (
+            "jaxpack / hand-written, under 1 MB",
+            [r for r in rows if r["bytes"] < LARGE],
+            "jaxpack",
+            "hand-written",
+        ),
     ]
     lines = ["| time ratio | pack | worst | unpack | worst |", "|---|---|---|---|---|"]
     for title, subset, name, base in entries:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpack import _primitives
+from jaxpack import _compat, _primitives
 from jaxpack._arguments import as_shape, errors_from, is_plain
 from jaxpack._layout import Layout, extent, format_shape
 from jaxpack._padding import as_padding_value
@@ -93,7 +93,9 @@ def _checked_strategy(strategy: str | None, layouts: tuple[Layout, ...]) -> str:
 
 def _check_padding(steps: Steps, x: jax.Array, value: Any) -> None:
     if value is None:
-        level, layout = next((i, each) for i, each in enumerate(levels(steps, x.shape)) if each.pads)
+        level, layout = next(
+            (i, each) for i, each in enumerate(levels(steps, x.shape)) if each.pads
+        )
         dim = layout.padded_dims[0]
         stated = Layout(layout.shape, steps[level].axes(len(layout.shape))).splits[dim]
         known = [factor for factor in stated if factor.size is not None]
@@ -133,4 +135,4 @@ def _compiled_unpack(steps: Steps, shape: Any, strategy: str | None) -> Callable
 
 def _jitted(name: str, function: Callable[[Any], jax.Array]) -> Callable[[Any], jax.Array]:
     function.__name__ = name
-    return jax.jit(function, inline=True)
+    return _compat.inlined_jit(function)

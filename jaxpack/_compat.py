@@ -8,6 +8,7 @@ from __future__ import annotations
 import inspect
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -66,6 +67,29 @@ def with_weak_type(x: Any, weak_type: bool) -> jax.Array:
     )
 
 
+def support_unreduced(primitive: Any) -> None:
+    """Newer JAX stores an unreduced array as its partial sums, stacked on new leading axes."""
+
+    def on_partial_sums(x: Any, *padding: Any, layout: Any, **params: Any) -> Any:
+        aval: Any = jax.typeof(x)
+        result, _ = primitive.abstract_eval(
+            aval, *map(jax.typeof, padding), layout=layout, **params
+        )
+        (stacked,) = aval.lower_val(x)
+        for size in reversed(stacked.shape[: stacked.ndim - x.ndim]):
+            layout = layout.insert_dim(size, 0, 0)
+        return result.raise_val(primitive.bind(stacked, *padding, layout=layout, **params))
+
+    primitive.is_high = lambda x, *_, **__: getattr(x, "is_high", False)
+    primitive.to_lojax = on_partial_sums
+
+
+def inlined_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """A `jit` that leaves no equation of its own in an outer trace."""
+    policies: Any = getattr(jax, "Inline", None)
+    return jax.jit(function, inline=policies.JAX_EARLY if policies else True, **options)
+
+
 def is_plain_jit(eqn: JaxprEqn) -> bool:
     """Whether `eqn` is a nested `jit` that asks for nothing but its body."""
     if eqn.primitive.name != "jit":
@@ -76,7 +100,7 @@ def is_plain_jit(eqn: JaxprEqn) -> bool:
         all(type(sharding).__name__ == "UnspecifiedValue" for sharding in shardings)
         and not any((*params["in_layouts"], *params["out_layouts"]))
         and not params["compiler_options_kvs"]
-        and getattr(params["inline"], "name", "") not in ("NEVER", "XLA_LATE")
+        and getattr(params["inline"], "name", "") != "XLA_LATE"
     )
 
 

@@ -53,10 +53,7 @@ class Layout:
             counts[dim] = levels[dim, level] + 1
         return cls(
             tuple(shape),
-            tuple(
-                tuple(Factor(f.dim, levels[f[:2]], f.size) for f in group)
-                for group in groups
-            ),
+            tuple(tuple(Factor(f.dim, levels[f[:2]], f.size) for f in group) for group in groups),
         )
 
     @functools.cached_property
@@ -137,8 +134,7 @@ class Layout:
             return quotient % factor.size if factor.level else quotient
 
         return tuple(
-            sum(digit(f) * extent(axis[i + 1 :]) for i, f in enumerate(axis))
-            for axis in self.axes
+            sum(digit(f) * extent(axis[i + 1 :]) for i, f in enumerate(axis)) for axis in self.axes
         )
 
     def source_index(self, packed_index: Sequence[int]) -> tuple[int, ...] | None:
@@ -152,10 +148,7 @@ class Layout:
 
     def insert_dim(self, size: Size, dim: int, axis: int) -> Layout:
         """Adds an untiled source dimension at `dim` that lands at packed `axis`."""
-        axes = [
-            tuple(f._replace(dim=f.dim + (f.dim >= dim)) for f in group)
-            for group in self.axes
-        ]
+        axes = [tuple(f._replace(dim=f.dim + (f.dim >= dim)) for f in group) for group in self.axes]
         axes.insert(axis, (Factor(dim, 0, size),))
         return Layout((*self.shape[:dim], size, *self.shape[dim:]), tuple(axes))
 

@@ -32,7 +32,9 @@ def real_mask(layout: Layout, sharding: Any = None) -> jax.Array:
         lead, *inner = layout.splits[dim]
         tile = layout.tile(dim)
         # Counted within a tile, because a whole index could overflow 32 bits.
-        tiles_left = lax.clamp(np.int32(-1), _index(layout.shape[dim] // tile) - digits(lead), np.int32(1))
+        tiles_left = lax.clamp(
+            np.int32(-1), _index(layout.shape[dim] // tile) - digits(lead), np.int32(1)
+        )
         within = sum(digits(f) * _index(extent(inner[i + 1 :])) for i, f in enumerate(inner))
         inside = within < tiles_left * _index(tile) + _index(layout.shape[dim] % tile)
         real = inside if real.ndim == 0 else real & inside

@@ -7,6 +7,7 @@ operand exactly when its layout pads.
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 from jax import lax
 from jax.core import ShapedArray
 from jax.experimental import jet
+from jax.extend import source_info_util
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
@@ -24,6 +26,9 @@ from jaxpack._layout import Layout
 from jaxpack._mask import real_mask
 from jaxpack._padding import is_key
 from jaxpack.lowering import rule, stablehlo
+
+# Errors and profiles then point at the user's line, not at this package.
+source_info_util.register_exclusion(os.path.dirname(__file__) + os.sep)
 
 pack_p = Primitive("pack")
 unpack_p = Primitive("unpack")
@@ -126,7 +131,7 @@ def _pack_batching(
     mask = real_mask(layout, _sharding.explicit_sharding(packed))
     rank = packed.ndim + (dims[0] is None)
     values = lax.expand_dims(padding[0], range(1, rank))
-    return _compat.with_weak_type(jnp.where(mask, packed, values), x.weak_type), 0
+    return _compat.with_weak_type(jnp.where(mask, packed, values), jax.typeof(x).weak_type), 0
 
 
 def _unpack_batching(
@@ -150,6 +155,7 @@ for _primitive, _abstract_eval, _transpose, _batching, _lowering in (
     _primitive.def_abstract_eval(_abstract_eval)
     ad.deflinear2(_primitive, _transpose)
     jet.deflinear(_primitive)
+    _compat.support_unreduced(_primitive)
     batching.primitive_batchers[_primitive] = _batching
     # Not cacheable: equal equations lower differently beside different neighbours.
     mlir.register_lowering(_primitive, _lowering, cacheable=False)

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
@@ -59,9 +57,7 @@ class Tiling:
     _origins: tuple[Origin, ...] = dataclasses.field(compare=False)
     _identity: tuple[Step, ...]
 
-    def __init__(
-        self, inner_dims_pos: Any, inner_tiles: Any, outer_dims_perm: Any = None
-    ) -> None:
+    def __init__(self, inner_dims_pos: Any, inner_tiles: Any, outer_dims_perm: Any = None) -> None:
         with errors_from("Tiling"):
             step = TileStep.parse(inner_dims_pos, inner_tiles, outer_dims_perm)
         args = (step.pos, step.tiles, step.perm) if step.perm else (step.pos, step.tiles)

@@ -90,7 +90,11 @@ def merged(box: Box) -> Box:
     joined: list[Loop] = []
     for loop in sorted(loops, key=lambda loop: (loop.write, -loop.padding)):
         inner = joined[-1] if joined else None
-        if inner and not inner.padding and loop[1:3] == (inner.size * inner.read, inner.size * inner.write):
+        if (
+            inner
+            and not inner.padding
+            and loop[1:3] == (inner.size * inner.read, inner.size * inner.write)
+        ):
             joined[-1] = Loop(inner.size * loop.size, *inner[1:3], inner.size * loop.padding)
         else:
             joined.append(loop)

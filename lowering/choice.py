@@ -125,6 +125,9 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
         return "no element changes its order, and XLA pads and slices as fast as it copies"
     if site.neighbours is not Neighbours.NONE and not _fuses_badly(layout, packs, site):
         return "XLA can fuse it with a neighbouring op"
+    is_cached = elements * dtype.itemsize <= tuning.L2_CACHE
+    if is_cached and dtype.itemsize >= tuning.WORD and (packs or not layout.pads):
+        return "within the cache, XLA's loops move elements this wide just as fast"
     if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
         return "too many dimensions are ragged"
     if plan.cycles_per_element(layout, dtype.itemsize, packs) >= 1:

@@ -28,7 +28,9 @@ class Place(NamedTuple):
         if not self.callers or self.callers[0][1].primitive.name not in CALLS:
             return None
         (jaxpr, call), *rest = self.callers
-        is_whole = len(call.invars) == len(self.jaxpr.invars) and len(call.outvars) == len(self.jaxpr.outvars)
+        is_whole = len(call.invars) == len(self.jaxpr.invars) and len(call.outvars) == len(
+            self.jaxpr.outvars
+        )
         return (Place(jaxpr, tuple(rest)), call) if is_whole else None
 
 

@@ -87,8 +87,10 @@ def _repeats(use: Use) -> bool:
     if name != "broadcast_in_dim" and name not in ELEMENTWISE:
         return False
     grown = use.eqn.outvars[0].aval.size
-    return isinstance(grown, int) and isinstance(size, int) and grown >= max(
-        tuning.MANY_COPIES * size, tuning.MOST_PORTABLE_ELEMENTS + 1
+    return (
+        isinstance(grown, int)
+        and isinstance(size, int)
+        and grown >= max(tuning.MANY_COPIES * size, tuning.MOST_PORTABLE_ELEMENTS + 1)
     )
 
 

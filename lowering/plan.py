@@ -51,7 +51,9 @@ def cycles_per_element(layout: Layout, width: int, packs: bool) -> float:
         lookups = len(block.rows) if block.kind is Kind.SHUFFLE else 0
         is_network = block.kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE)
         each = tuning.NETWORK_CYCLES if is_network else tuning.BLOCK_CYCLES
-        cycles += math.prod(loop.size for loop in nest.loops) * (each + tuning.LOOKUP_CYCLES * lookups)
+        cycles += math.prod(loop.size for loop in nest.loops) * (
+            each + tuning.LOOKUP_CYCLES * lookups
+        )
     return cycles / math.prod(layout.packed_shape if packs else layout.shape)
 
 

@@ -64,9 +64,9 @@ def _lower(
         emit = stablehlo.on_bits(emit)
     # The emitters see plain types; XLA carries the sharding from end to end.
     plain = [ShapedArray(aval.shape, aval.dtype) for aval in ctx.avals_in]  # type: ignore[attr-defined]
-    (value,) = mlir.lower_fun(emit, multiple_results=False)(
-        ctx.replace(avals_in=plain), *operands, layout=layout
-    )
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):
+        lower = mlir.lower_fun(emit, multiple_results=False)
+        (value,) = lower(ctx.replace(avals_in=plain), *operands, layout=layout)
     return [lower_with_sharding_in_types(ctx, value, result)]
 
 

@@ -44,6 +44,8 @@ HUGE_PAGES = 4 << 20
 
 # Up to this many elements, the custom call's fixed cost outweighs its gain.
 MOST_PORTABLE_ELEMENTS = 1 << 14
+# XLA vectorises its transposes for elements of this size and more.
+WORD = 4
 # glibc maps a result of this size afresh, and only the kernel asks for huge pages.
 FRESH_PAGES = 32 << 20
 # XLA's plain loops take about a cycle an element. The kernel's fixed costs, in cycles:

@@ -13,7 +13,11 @@ def contenders(case: Case, x: np.ndarray, y: np.ndarray, threads: int) -> dict[s
     torch.set_num_threads(threads)
     source, packed = (torch.from_numpy(as_integers(each)) for each in (x, y))
     padded, split, order = case.steps()
-    widths = [w for full, size in zip(padded[::-1], case.shape[::-1], strict=True) for w in (0, full - size)]
+    widths = [
+        w
+        for full, size in zip(padded[::-1], case.shape[::-1], strict=True)
+        for w in (0, full - size)
+    ]
     inverse, real = np.argsort(order).tolist(), tuple(map(slice, case.shape))
 
     def pack() -> torch.Tensor:

@@ -70,7 +70,9 @@ def run(flags: argparse.Namespace) -> int:
     seconds = {}
     for index, op in enumerate(("pack", "unpack")):
         each = {name: pair[index] for name, pair in calls.items()}
-        seconds[op] = interleaved(each, flags.rounds, progress.counter(op, flags.rounds * len(each)))
+        seconds[op] = interleaved(
+            each, flags.rounds, progress.counter(op, flags.rounds * len(each))
+        )
     report = {
         "tiling": repr(tiling),
         "shape": shape,
@@ -134,12 +136,19 @@ def _gradient_is_right(job: Job, layouts: Sequence[Layout], y: jax.Array) -> boo
 
 
 def _same(first: jax.Array, second: jax.Array) -> bool:
-    return first.shape == second.shape and np.asarray(first).tobytes() == np.asarray(second).tobytes()
+    return (
+        first.shape == second.shape and np.asarray(first).tobytes() == np.asarray(second).tobytes()
+    )
 
 
 def _table(report: dict[str, Any]) -> str:
-    kernel = report["native"] if report["native_available"] else f"not available: {report['native']}"
-    checks = (f"{name.replace('_', ' ')} {'ok' if ok else 'FAILED'}" for name, ok in report["checks"].items())
+    kernel = (
+        report["native"] if report["native_available"] else f"not available: {report['native']}"
+    )
+    checks = (
+        f"{name.replace('_', ' ')} {'ok' if ok else 'FAILED'}"
+        for name, ok in report["checks"].items()
+    )
     lines = [
         report["tiling"],
         f"{format_shape(report['shape'])} {report['dtype']} -> {format_shape(report['packed_shape'])}",

@@ -21,7 +21,9 @@ def run(flags: argparse.Namespace) -> int:
     explanation = tiling.explain(shape, dtype=dtype)
     if flags.svg:
         if flags.svg.suffix.lower() != ".svg" and flags.svg.is_file() and flags.svg.stat().st_size:
-            raise ValueError(f"--svg {flags.svg} would overwrite another kind of file. Name a .svg.")
+            raise ValueError(
+                f"--svg {flags.svg} would overwrite another kind of file. Name a .svg."
+            )
         flags.svg.write_text(explanation._repr_svg_(), encoding="utf-8")
     print(explanation)
     if flags.stablehlo:

@@ -73,13 +73,27 @@ def read_job(flags: argparse.Namespace, default: Job | None = None) -> Job:
 
 
 def _layout(flags: argparse.Namespace) -> Pasted | None:
-    notations = (("pos", "tiles", "perm"), ("pattern", "sizes"), ("onednn", "source"), ("xla",), ("mlir",))
-    used = [given for each in notations if (given := [f for f in each if getattr(flags, f) is not None])]
+    notations = (
+        ("pos", "tiles", "perm"),
+        ("pattern", "sizes"),
+        ("onednn", "source"),
+        ("xla",),
+        ("mlir",),
+    )
+    used = [
+        given for each in notations if (given := [f for f in each if getattr(flags, f) is not None])
+    ]
     if len(used) > 1:
         raise ValueError(f"--{used[0][0]} and --{used[1][0]} are different notations. Pass one.")
     if not used:
         return None
-    for flag, partner in (("sizes", "pattern"), ("source", "onednn"), ("onednn", "source"), ("pos", "tiles"), ("tiles", "pos")):
+    for flag, partner in (
+        ("sizes", "pattern"),
+        ("source", "onednn"),
+        ("onednn", "source"),
+        ("pos", "tiles"),
+        ("tiles", "pos"),
+    ):
         if flag in used[0] and partner not in used[0]:
             raise ValueError(f"--{flag} needs --{partner}. Pass both.")
     if flags.xla is not None:
@@ -91,7 +105,9 @@ def _layout(flags: argparse.Namespace) -> Pasted | None:
     elif flags.onednn is not None:
         tiling = jaxpack.from_onednn(flags.onednn, source=flags.source)
     else:
-        tiling = jaxpack.Tiling(*(_integers(f"--{f}", getattr(flags, f) or []) for f in notations[0]))
+        tiling = jaxpack.Tiling(
+            *(_integers(f"--{f}", getattr(flags, f) or []) for f in notations[0])
+        )
     return Pasted(tiling, None, None)
 
 

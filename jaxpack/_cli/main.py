@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import importlib.metadata
 import re
 import sys
 from collections.abc import Sequence
@@ -13,7 +12,6 @@ from jaxpack._cli import bench, explain, layout_flags
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="jaxpack", description="Tile JAX arrays into blocks.")
-    parser.add_argument("--version", action="version", version=importlib.metadata.version("jaxpack"))
     commands = parser.add_subparsers(dest="command")
     for name, module in (("bench", bench), ("explain", explain)):
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)

@@ -118,4 +118,6 @@ def _source_axes(outer: str, source: str) -> dict[str, int]:
             f"source {reprlib.repr(source)} must name each of the tag's dimensions once. "
             f"Give the letters of {logical!r} in the order of the array's axes."
         )
-    return {ours: source.index(theirs) for ours, theirs in zip(logical, source_logical, strict=True)}
+    return {
+        ours: source.index(theirs) for ours, theirs in zip(logical, source_logical, strict=True)
+    }

@@ -124,13 +124,18 @@ def _step(
     scanner: Scanner, left: list[_Group], right: list[_Group], sizes: dict[str, Size]
 ) -> _PatternStep:
     left_names, right_names = (_names_once(scanner, side) for side in (left, right))
-    for names, others, side in ((right_names, left_names, "left"), (left_names, right_names, "right")):
+    for names, others, side in (
+        (right_names, left_names, "left"),
+        (left_names, right_names, "right"),
+    ):
         for text, at in names.items():
             if text not in others:
                 scanner.fail(f"{text!r} is missing on the {side} side{_case(text, others)}", at)
     for text in sizes:
         if text not in left_names or text == _ELLIPSIS:
-            scanner.fail(f"a size is given for {text!r}, which is not here{_case(text, left_names)}", 0)
+            scanner.fail(
+                f"a size is given for {text!r}, which is not here{_case(text, left_names)}", 0
+            )
 
     factors = {}
     for dim, group in enumerate(left):

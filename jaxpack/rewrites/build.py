@@ -44,7 +44,9 @@ def reshape(graph: Graph, x: Value, like: Any) -> Value:
         x = x.producer.inputs[0]
     if x.aval.shape == like.shape and x.aval.sharding == like.sharding:
         return x
-    sharding = _sharding.explicit_sharding(like) or (_sharding.explicit_sharding(x.aval) and like.sharding)
+    sharding = _sharding.explicit_sharding(like) or (
+        _sharding.explicit_sharding(x.aval) and like.sharding
+    )
     return graph.call(lax.reshape, x, new_sizes=like.shape, out_sharding=sharding)
 
 

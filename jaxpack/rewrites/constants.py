@@ -96,7 +96,9 @@ def _bits(scalar: Value) -> bytes | None:
 def _broadcast_scalar(value: Value) -> Value | None:
     while value.aval.shape:
         node = value.producer
-        if not node or not (node.name in ("broadcast_in_dim", "transpose") or views.is_reshape(node)):
+        if not node or not (
+            node.name in ("broadcast_in_dim", "transpose") or views.is_reshape(node)
+        ):
             return None
         value = node.inputs[0]
     return value

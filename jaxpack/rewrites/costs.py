@@ -36,7 +36,9 @@ class Ledger:
         for value in dict.fromkeys(node.inputs):
             touched[value].plain_users -= 1
         for value, frame in needs:
-            if not (is_computable(value) and _bytes(frame, value.aval)[1] <= self._constant_bytes_left):
+            if not (
+                is_computable(value) and _bytes(frame, value.aval)[1] <= self._constant_bytes_left
+            ):
                 touched[value].wanted.add(canonical(frame))
         touched[result].home = canonical(crossing.result)
         self.saving -= sum(account.cost() for account in touched.values())
@@ -56,7 +58,9 @@ class _Account:
     def __init__(self, value: Value, packs: list[Layout]) -> None:
         self.aval = value.aval
         producer = value.producer
-        self.home = canonical(producer.params["layout"]) if producer and value.op == "unpack" else None
+        self.home = (
+            canonical(producer.params["layout"]) if producer and value.op == "unpack" else None
+        )
         self.wanted = set(map(canonical, packs))
         self.plain_users = len(value.users) - len(packs)
 

@@ -43,7 +43,9 @@ def cross(node: Node, frame: Layout, operand: int | None) -> Crossing | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def before_broadcast(frame: Layout, shape: Shape, dims: tuple[int, ...]) -> tuple[Layout, tuple[int, ...]]:
+def before_broadcast(
+    frame: Layout, shape: Shape, dims: tuple[int, ...]
+) -> tuple[Layout, tuple[int, ...]]:
     """The frame of an array of `shape` that is broadcast along `dims`, and the packed `dims`.
 
     The operand gets the tiles of its own dimensions only.
@@ -58,7 +60,11 @@ def spread(graph: Graph, y: Value, like: Any, frame: Layout, axes: tuple[int, ..
     """Broadcasts a packed operand to the whole frame."""
     full = build.broadcast(graph, y, like, axes)
     kept = {frame.factors[axis].dim for axis in axes}
-    return full if y.is_constant or kept >= set(frame.padded_dims) else build.shield(graph, full, frame)
+    return (
+        full
+        if y.is_constant or kept >= set(frame.padded_dims)
+        else build.shield(graph, full, frame)
+    )
 
 
 def _elementwise(node: Node, frame: Layout, operand: int | None) -> Crossing | None:
@@ -74,7 +80,9 @@ def _elementwise(node: Node, frame: Layout, operand: int | None) -> Crossing | N
         like = _sharding.packed_aval(result, frame)
         is_call = node.name in CALLS
         operands = [
-            y if y.is_constant and not (y.aval.shape or is_call) else spread(graph, y, like, frame, axes)
+            y
+            if y.is_constant and not (y.aval.shape or is_call)
+            else spread(graph, y, like, frame, axes)
             for y, (_, axes) in zip(operands, parts, strict=True)
         ]
         packed = Node(node.primitive, lifting.without_sharding(node.params), operands, node.origin)
@@ -104,9 +112,11 @@ def _pad(node: Node, frame: Layout, operand: int | None) -> Crossing | None:
     """A pad of untiled dimensions is a pad of their packed axes."""
     if node.name != "pad" or operand == 1:
         return None
-    config = [tuple(entry) for entry in node.params["padding_config"]]
+    config = views.pad_config(node)
     padded = {dim for dim, entry in enumerate(config) if entry != (0, 0, 0)}
-    if any(not frame.splits[dim] or frame.tile(dim) != 1 or dim in frame.padded_dims for dim in padded):
+    if any(
+        not frame.splits[dim] or frame.tile(dim) != 1 or dim in frame.padded_dims for dim in padded
+    ):
         return None
     resized = [f.dim in padded and not f.level for f in frame.factors]
 
@@ -115,7 +125,9 @@ def _pad(node: Node, frame: Layout, operand: int | None) -> Crossing | None:
         return Layout(shape, tuple((f._replace(size=shape[f.dim]) if r else f,) for f, r in pairs))
 
     after = for_shape(node.outputs[0].aval.shape)
-    packed_config = tuple(config[f.dim] if r else (0, 0, 0) for f, r in zip(frame.factors, resized, strict=True))
+    packed_config = tuple(
+        config[f.dim] if r else (0, 0, 0) for f, r in zip(frame.factors, resized, strict=True)
+    )
 
     def apply(graph: Graph, operands: list[Value]) -> Value:
         y = graph.call(lax.pad, *operands, padding_config=packed_config)
@@ -151,7 +163,7 @@ def _reduction(node: Node, frame: Layout, operand: int | None) -> Crossing | Non
             y = build.refill(graph, y, frame, build.scalar(identity, dtype))
             if node.name in ("reduce_max", "reduce_min") and jnp.issubdtype(dtype, jnp.floating):
                 mask = build.mask(graph, y, frame)
-                return graph.call(_extremum, y, mask, primitive=node.primitive, axes=axes)
+                return graph.call(_extremum, y, mask, reduce=getattr(lax, node.name), axes=axes)
         return graph.add(Node(node.primitive, params, [y], node.origin), [like])[0]
 
     return Crossing("propagate_through_reduction", [frame], after, apply)
@@ -168,18 +180,24 @@ def _identity(name: str, dtype: Any) -> Any:
             limits = jnp.iinfo(dtype).min, jnp.iinfo(dtype).max
         value = limits[name == "reduce_min"]
     else:
-        value = {"reduce_sum": 0, "reduce_or": 0, "reduce_xor": 0, "reduce_prod": 1, "reduce_and": -1}.get(name)
+        value = {
+            "reduce_sum": 0,
+            "reduce_or": 0,
+            "reduce_xor": 0,
+            "reduce_prod": 1,
+            "reduce_and": -1,
+        }.get(name)
     if value is None or (is_float and float(np.asarray(value, float).astype(dtype)) != value):
         return None
     return value
 
 
-def _extremum(y: jax.Array, mask: jax.Array, *, primitive: Any, axes: tuple[int, ...]) -> jax.Array:
+def _extremum(y: jax.Array, mask: jax.Array, *, reduce: Any, axes: tuple[int, ...]) -> jax.Array:
     """A max or min whose gradient is not shared with padding that ties at infinity."""
 
     @jax.custom_jvp
     def extremum(y: jax.Array, mask: jax.Array) -> jax.Array:
-        return primitive.bind(y, axes=axes)
+        return reduce(y, axes)
 
     @extremum.defjvp
     def share_among_ties(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:

@@ -45,7 +45,14 @@ def _sweep(rewrites: Sequence[LocalRewrite], graph: Graph, session: Session) -> 
     return changed
 
 
-_REWRITTEN_OPS = LAYOUT_CHANGES | {"broadcast_in_dim", "pad", "reshape", "slice", "squeeze", "transpose"}
+_REWRITTEN_OPS = LAYOUT_CHANGES | {
+    "broadcast_in_dim",
+    "pad",
+    "reshape",
+    "slice",
+    "squeeze",
+    "transpose",
+}
 
 # A pass runs only when those before it have nothing left to do.
 _PASSES: Sequence[Callable[[Graph, Session], bool]] = (
@@ -77,7 +84,9 @@ _PASSES: Sequence[Callable[[Graph, Session], bool]] = (
 )
 
 
-def optimized_graph(session: Session, jaxpr: Any, consts: Sequence[Any], known: Sequence[Any]) -> Graph:
+def optimized_graph(
+    session: Session, jaxpr: Any, consts: Sequence[Any], known: Sequence[Any]
+) -> Graph:
     graph = Graph(jaxpr, consts, known)
     for _ in range(_MOST_ROUNDS):
         if not any(run(graph, session) for run in _PASSES):
@@ -89,7 +98,9 @@ def optimized_graph(session: Session, jaxpr: Any, consts: Sequence[Any], known: 
         elif not optimize_bodies(node, functools.partial(optimized_graph, session)):
             reason = f"it is inside {node.name}, which is left alone"
             session.kept += [
-                layout_change(eqn.primitive.name, eqn.params["layout"], eqn.outvars[0].aval.dtype, reason)
+                layout_change(
+                    eqn.primitive.name, eqn.params["layout"], eqn.outvars[0].aval.dtype, reason
+                )
                 for body in jaxprs_in_params(node.params)
                 for eqn in layout_changes(body)
             ]
@@ -101,5 +112,7 @@ def _why_kept(node: Node) -> str:
         return "it moves nothing"
     if node.why_kept:
         return node.why_kept
-    users = " and ".join(sorted({"a result" if not u.primitive else u.name for u in node.outputs[0].users}))
+    users = " and ".join(
+        sorted({"a result" if not u.primitive else u.name for u in node.outputs[0].users})
+    )
     return f"it lies between {node.inputs[0].op or 'an input'} and {users}, which it cannot cross"

@@ -58,10 +58,8 @@ def fold_pad_into_pack(node: Node, session: Session) -> Proposal | None:
     if not pad or pad.name != "pad":
         return None
     x, value = pad.inputs
-    is_high = all(
-        low == 0 and interior == 0 and not (isinstance(high, int) and high < 0)
-        for low, high, interior in pad.params["padding_config"]
-    )
+    config = views.pad_config(pad)
+    is_high = views.only_extends(config) and all(low == 0 for low, _, _ in config)
     layout = _with_smaller_source(node.params["layout"], x.aval.shape) if is_high else None
     has_own_value = len(node.inputs) > 1 and not node.has_junk_padding
     if not layout or (has_own_value and not are_same_scalar(value, node.inputs[1])):

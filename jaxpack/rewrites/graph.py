@@ -134,7 +134,10 @@ class Graph:
         for node in self.schedule():
             info = node.origin.source_info
             names = source_info_util.current_name_stack() + info.name_stack
-            with source_info_util.user_context(info.traceback, name_stack=names), node.origin.ctx.manager:
+            with (
+                source_info_util.user_context(info.traceback, name_stack=names),
+                node.origin.ctx.manager,
+            ):
                 results = node.callable()(*map(read, node.inputs))
             env.update(zip(node.outputs, results, strict=True))
         return [read(value) for value in self.result.inputs]

@@ -45,7 +45,9 @@ def is_elementwise(name: str, params: dict[str, Any], avals: Sequence[Any]) -> b
 
 def without_sharding(params: dict[str, Any]) -> dict[str, Any]:
     """The parameters of an elementwise op, for operands of any shape."""
-    return {key: None if key in ("sharding", "out_sharding") else value for key, value in params.items()}
+    return {
+        key: None if key in ("sharding", "out_sharding") else value for key, value in params.items()
+    }
 
 
 def lifted(
@@ -78,7 +80,9 @@ def lifted(
         )
         return with_vjp
     if "policy" in params:
-        return jax.checkpoint(run, policy=params["policy"], prevent_cse=bool(np.any(params["prevent_cse"])))
+        return jax.checkpoint(
+            run, policy=params["policy"], prevent_cse=bool(np.any(params["prevent_cse"]))
+        )
     return run
 
 
@@ -87,7 +91,9 @@ def _is_elementwise_body(jaxpr: Any) -> bool:
         return False
     return all(
         _only_repeats(eqn)
-        or is_elementwise(eqn.primitive.name, eqn.params, [v.aval for v in (*eqn.invars, *eqn.outvars)])
+        or is_elementwise(
+            eqn.primitive.name, eqn.params, [v.aval for v in (*eqn.invars, *eqn.outvars)]
+        )
         for eqn in jaxpr.eqns
     )
 
@@ -100,7 +106,9 @@ def _only_repeats(eqn: Any) -> bool:
 
 
 def _is_numeric(aval: Any) -> bool:
-    return aval.dtype != jax.dtypes.float0 and not jax.dtypes.issubdtype(aval.dtype, jax.dtypes.extended)
+    return aval.dtype != jax.dtypes.float0 and not jax.dtypes.issubdtype(
+        aval.dtype, jax.dtypes.extended
+    )
 
 
 def _evaluate(jaxpr: Any, args: Sequence[Any], frame: Layout) -> list[Any]:

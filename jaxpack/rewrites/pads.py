@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from jax import lax
 
@@ -15,8 +14,7 @@ from jaxpack.rewrites.constants import are_same_scalar
 from jaxpack.rewrites.graph import Graph, Node, Value
 from jaxpack.rewrites.session import Proposal, Session
 
-_Config = tuple[tuple[Any, Any, Any], ...]
-_NO_PADDING = (0, 0, 0)
+_NO_PADDING: tuple[int, ...] = (0, 0, 0)
 
 
 def sink_pad_below_reshape(node: Node, session: Session) -> Proposal | None:
@@ -31,7 +29,9 @@ def sink_pad_below_reshape(node: Node, session: Session) -> Proposal | None:
     if not any(user.name in ("pack", "pad") for user in node.outputs[0].users):
         return None
     x, value = pad.inputs
-    moved = _across(pad.params["padding_config"], node.inputs[0].aval.shape, node.outputs[0].aval.shape, x.aval.shape)
+    moved = _across(
+        views.pad_config(pad), node.inputs[0].aval.shape, node.outputs[0].aval.shape, x.aval.shape
+    )
     if moved is None:
         return None
     config, shape = moved
@@ -55,7 +55,9 @@ def hoist_pad_above_reshape(node: Node, session: Session) -> Proposal | None:
     x, value = reshape.inputs[0], node.inputs[1]
     if not _is_mergeable(node, x):
         return None
-    moved = _across(node.params["padding_config"], node.inputs[0].aval.shape, x.aval.shape, node.outputs[0].aval.shape)
+    moved = _across(
+        views.pad_config(node), node.inputs[0].aval.shape, x.aval.shape, node.outputs[0].aval.shape
+    )
     if moved is None:
         return None
     config = moved[0]
@@ -69,7 +71,7 @@ def merge_pads(node: Node, session: Session) -> Proposal | None:
     inner = node.inputs[0].producer if node.name == "pad" else None
     if not inner or not _is_mergeable(node, node.inputs[0]):
         return None
-    pairs = zip(inner.params["padding_config"], node.params["padding_config"], strict=True)
+    pairs = zip(views.pad_config(inner), views.pad_config(node), strict=True)
     config = tuple((first[0] + second[0], first[1] + second[1], 0) for first, second in pairs)
     return lambda graph: graph.call(lax.pad, *inner.inputs, padding_config=config)
 
@@ -86,23 +88,21 @@ def _is_mergeable(pad: Node, operand: Value) -> bool:
     inner = operand.producer
     if not inner or inner.name != "pad" or len(operand.users) > 1:
         return False
-    return are_same_scalar(pad.inputs[1], inner.inputs[1]) and all(
-        isinstance(low, int) and isinstance(high, int) and min(low, high) >= 0 and interior == 0
-        for low, high, interior in (*inner.params["padding_config"], *pad.params["padding_config"])
-    )
+    config = views.pad_config(inner) + views.pad_config(pad)
+    return views.only_extends(config) and are_same_scalar(pad.inputs[1], inner.inputs[1])
 
 
 def _across(
-    config: Sequence[Any], shape: Shape, other: Shape, resized: Shape
-) -> tuple[_Config, Shape] | None:
+    config: views.PadConfig, shape: Shape, other: Shape, resized: Shape
+) -> tuple[views.PadConfig, Shape] | None:
     """`config` for the reshape of `shape` to `other`, and `other` with sizes of `resized`."""
     twins = dict(_untouched_dims(shape, other))
     moved, sizes = [_NO_PADDING] * len(other), list(other)
     for dim, entry in enumerate(config):
-        if tuple(entry) != _NO_PADDING:
+        if entry != _NO_PADDING:
             if dim not in twins:
                 return None
-            moved[twins[dim]], sizes[twins[dim]] = tuple(entry), resized[dim]
+            moved[twins[dim]], sizes[twins[dim]] = entry, resized[dim]
     return tuple(moved), tuple(sizes)
 
 

@@ -93,7 +93,7 @@ def _propagate(graph: Graph, session: Session, downward: bool) -> bool:
                 seed.why_kept = f"control vetoed moving it past {vetoed[0].name}"
             elif not chosen and not seed.why_kept:
                 seed.why_kept = f"moving it past {reached[0][0].name} would save nothing"
-        changed |= bool(chosen)
+        changed |= bool(chosen)  # After a veto, the next sweep plans around it.
     return changed
 
 

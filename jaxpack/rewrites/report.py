@@ -57,7 +57,9 @@ class LayoutChange:
     reason: str = ""
 
     def __str__(self) -> str:
-        shapes = map(format_shape, (self.shape, self.packed_shape)[:: 1 if self.op == "pack" else -1])
+        shapes = map(
+            format_shape, (self.shape, self.packed_shape)[:: 1 if self.op == "pack" else -1]
+        )
         return f"{self.op} {' -> '.join(shapes)}" + (f": {self.reason}" if self.reason else "")
 
 

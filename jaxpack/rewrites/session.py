@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-
 from jaxpack.rewrites.graph import Graph, Node, Value
 from jaxpack.rewrites.report import LayoutChange, Rewrite
 

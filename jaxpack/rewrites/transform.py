@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxpack import _compat
 from jaxpack._arguments import as_int, errors_from
 from jaxpack.rewrites.driver import optimized_graph
 from jaxpack.rewrites.graph import layout_changes
@@ -72,7 +73,7 @@ def optimize(
 
     rewritten.__name__ = getattr(fn, "__name__", "optimized")
     optimized: Any = functools.wraps(fn, updated=())(
-        _with_split_arguments(jax.jit(rewritten, static_argnums=0, inline=True))
+        _with_split_arguments(_compat.inlined_jit(rewritten, static_argnums=0))
     )
     optimized.report = _with_split_arguments(reported)
     return optimized
@@ -118,7 +119,9 @@ def _split(leaves: list[Any], tree: Any, traced: tuple[type, ...]) -> tuple[_Sig
     arrays, static = [], []
     for position, leaf in enumerate(leaves):
         is_array = hasattr(leaf, "shape") and hasattr(leaf, "dtype")
-        if isinstance(leaf, traced) or (is_array and not isinstance(leaf, type | np.integer | np.bool_ | str)):
+        if isinstance(leaf, traced) or (
+            is_array and not isinstance(leaf, type | np.integer | np.bool_ | str)
+        ):
             arrays.append(leaf)
         elif type(leaf).__hash__ is None:
             raise TypeError(

@@ -1,0 +1,57 @@
+// Transposing registers.
+//
+// Read N registers as one list. A round of zips moves the element at p to 2p,
+// modulo the length less one, and a round of unzips undoes that. Transposing an
+// m x n matrix moves p to mp. So log2(m) zips do it when m is a power of two,
+// and log2(n) unzips when n is, whatever the other side. Each lane of a wide
+// vector runs the network on data of its own.
+
+#ifndef JAXPACK_KERNELS_TRANSPOSE_H_
+#define JAXPACK_KERNELS_TRANSPOSE_H_
+
+#include "vector.h"
+
+namespace jaxpack {
+namespace {
+
+constexpr bool IsPowerOfTwo(int n) { return (n & (n - 1)) == 0; }
+constexpr int Log2(int n) { return n > 1 ? 1 + Log2(n / 2) : 0; }
+
+template <int Rows, int Columns, typename V, int N>
+JAXPACK_INLINE void Transpose(V (&v)[N]) {
+  // x86 has no single instruction that unzips narrow elements.
+  constexpr int kUnzipCost = sizeof(v[0][0]) < 4 ? 2 : 1;
+  constexpr bool kZip = !IsPowerOfTwo(Columns) ||
+                        (IsPowerOfTwo(Rows) && Log2(Rows) <= kUnzipCost * Log2(Columns));
+  Unroll<Log2(kZip ? Rows : Columns)>([&](auto) JAXPACK_LAMBDA {
+    V next[N];
+    Unroll<N / 2>([&](auto i) JAXPACK_LAMBDA {
+      if constexpr (kZip) {
+        next[2 * i] = Pair<kZipLow>(v[i], v[i + N / 2]);
+        next[2 * i + 1] = Pair<kZipHigh>(v[i], v[i + N / 2]);
+      } else {
+        next[i] = Pair<kEvens>(v[2 * i], v[2 * i + 1]);
+        next[i + N / 2] = Pair<kOdds>(v[2 * i], v[2 * i + 1]);
+      }
+    });
+    Unroll<N>([&](auto i) JAXPACK_LAMBDA { v[i] = next[i]; });
+  });
+}
+
+// Swaps lane i of register j with lane j of register i, by the same zips.
+template <typename V, int N>
+JAXPACK_INLINE void TransposeLanes(V (&v)[N]) {
+  Unroll<Log2(N)>([&](auto) JAXPACK_LAMBDA {
+    V next[N];
+    Unroll<N / 2>([&](auto i) JAXPACK_LAMBDA {
+      next[2 * i] = Pair<kLowLanes>(v[i], v[i + N / 2]);
+      next[2 * i + 1] = Pair<kHighLanes>(v[i], v[i + N / 2]);
+    });
+    Unroll<N>([&](auto i) JAXPACK_LAMBDA { v[i] = next[i]; });
+  });
+}
+
+}  // namespace
+}  // namespace jaxpack
+
+#endif  // JAXPACK_KERNELS_TRANSPOSE_H_

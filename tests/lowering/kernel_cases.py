@@ -1,0 +1,48 @@
+"""Seeded layouts that reach every kind of block, width and row count."""
+
+import random
+
+import numpy as np
+
+from jaxpack._steps import TileStep, fit
+from tests.oracle import Spec
+
+DTYPES = [np.dtype(name) for name in ("u1", "u2", "u4", "u8", "c16")]
+
+
+def cases(seed, count):
+    """Pairs of a layout and a dtype."""
+    for dtype in DTYPES[:4]:
+        for rows in range(2, 16 // dtype.itemsize + 2):
+            yield Spec((2 * rows + 1, 157), (0,), (rows,)), dtype
+    yield Spec((70, 1024), (), (), (1, 0)), DTYPES[2]  # Crowds the cache on one side.
+    yield Spec((1024, 1024), (), (), (1, 0)), DTYPES[2]  # On both, and takes threads.
+    yield Spec((40, 33, 1024), (0, 1), (64, 32)), DTYPES[2]  # Padded rows, so the other way.
+    for dtype in DTYPES[2:4]:
+        for rows in (8, 16, 24, 50):
+            yield Spec((2 * rows + 1, 157), (0,), (rows,)), dtype  # Whole-vector squares.
+    yield Spec((3, 9000), (1,), (9100,)), DTYPES[2]
+    rng = random.Random(seed)
+    while count:
+        rank = rng.randint(1, 5)
+        shape = tuple(rng.choice([1, 2, 3, 5, 8, 16, 17, 31, 64, 100, 257]) for _ in range(rank))
+        pos = tuple(rng.sample(range(rank), rng.randint(0, rank)))
+        tiles = tuple(rng.choice([1, 2, 3, 4, 5, 8, 14, 16, 32]) for _ in pos)
+        spec = Spec(shape, pos, tiles, tuple(rng.sample(range(rank), rank)))
+        if np.prod(spec.packed_shape) <= 100_000:
+            count -= 1
+            yield spec, rng.choice([DTYPES[0], *DTYPES])
+
+
+def operands(spec, dtype):
+    """A source, a padding value with no two bytes alike, and the packed array."""
+    data = np.random.default_rng(0).integers(0, 100, (*spec.shape, dtype.itemsize), np.uint8)
+    x, value = (
+        data.view(dtype)[..., 0],
+        np.arange(101, 101 + dtype.itemsize, dtype=np.uint8).view(dtype)[0],
+    )
+    return x, value, spec.pack_at_once(x, value)
+
+
+def layout_of(spec):
+    return fit(TileStep.parse(*spec.layout), spec.shape)

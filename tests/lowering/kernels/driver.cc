@@ -1,0 +1,53 @@
+// Runs the plans on standard input, and prints one verdict for each.
+//
+// A record is the plan, the operand, 16 bytes of padding and the expected result,
+// each after its size in bytes. Every buffer is allocated at its exact size, so a
+// sanitizer sees any stray byte.
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <thread>
+
+#include "execute.h"
+
+template <typename T>
+bool Read(std::vector<T>& field) {
+  int64_t bytes;
+  if (fread(&bytes, sizeof bytes, 1, stdin) != 1) return false;
+  field = std::vector<T>(bytes / sizeof(T));
+  return bytes == 0 || fread(field.data(), bytes, 1, stdin) == 1;
+}
+
+int main() {
+  using namespace jaxpack;
+  for (const SimdLevel& simd : SimdLevels()) printf("%s ", simd.name);
+  puts("");
+  std::vector<int64_t> words;
+  std::vector<char> operand, padding, expected;
+  while (Read(words) && Read(operand) && Read(padding) && Read(expected)) {
+    Plan plan;
+    if (ParsePlan(words.data(), words.size(), operand.size(), expected.size(), plan)) {
+      puts("refused");
+      continue;
+    }
+    bool is_right = true;
+    for (const SimdLevel& simd : SimdLevels()) {
+      for (int64_t workers : {1, 3}) {
+        // Expected bytes are all below 0x80, so one that is not written shows.
+        std::vector<char> result(expected.size(), '\xee');
+        Buffers buffers{operand.data(), result.data(), {}};
+        std::memcpy(buffers.padding, padding.data(), kLane);
+        Plan split = plan;
+        split.workers = workers;
+        split.tasks = std::max<int64_t>(plan.tasks, workers * workers - 2);
+        std::vector<std::thread> threads;
+        auto start = [&](std::function<void()> task) { threads.emplace_back(task); };
+        Execute(split, buffers, result.size(), simd, {workers, start});
+        is_right &= result == expected;
+        for (std::thread& thread : threads) thread.join();
+      }
+    }
+    puts(is_right ? "right" : "wrong");
+  }
+}

@@ -1,0 +1,107 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from absl.testing import parameterized
+
+import jaxpack
+from jaxpack.lowering import native
+from tests.checks import native_calls, stablehlo
+from tests.layouts import needs_native
+
+SHAPE, TILING = (1000, 1001), jaxpack.Tiling((0, 1), (16, 16))
+X = jax.ShapeDtypeStruct(SHAPE, np.float32)
+Y = jax.ShapeDtypeStruct(TILING.packed_shape(SHAPE), np.float32)
+
+
+def pack(x, strategy=None):
+    return TILING.pack(x, padding_value=0, strategy=strategy)
+
+
+def unpack(y):
+    return TILING.unpack(y, SHAPE)
+
+
+@needs_native
+class AutoTest(parameterized.TestCase):
+    def test_large_arrays_get_the_kernel_and_no_temporary(self):
+        for function, operand in ((pack, X), (unpack, Y)):
+            assert native_calls(function, operand) == 1
+            assert (
+                jax.jit(function).lower(operand).compile().memory_analysis().temp_size_in_bytes == 0
+            )
+
+    @parameterized.named_parameters(
+        ("small", (64, 64), ((0, 1), (16, 16)), "too small"),
+        ("reshape", (1024, 1024), (1, 16), "nothing moves"),
+        ("pad_like", (1024, 1000), (1, 16), "no element changes its order"),
+        ("in_cache", (256, 256), (0, 8), "within the cache"),
+        ("tiny_blocks", (39480, 8), ((1, 0), (7, 3)), "too short and scattered"),
+    )
+    def test_xla_is_used_where_it_is_faster(self, shape, layout, reason):
+        tiling = jaxpack.Tiling(*layout)
+        assert reason in str(tiling.explain(shape))
+        assert not native_calls(
+            lambda x: tiling.pack(x, padding_value=0), np.zeros(shape, np.float32)
+        )
+
+    @parameterized.named_parameters(
+        ("producer", lambda x: pack(x * 2), X),
+        ("user", lambda x: jax.nn.relu(pack(x)), X),
+        ("user_outside_a_call", lambda x: jax.jit(pack)(x).reshape(-1) + 1, X),
+        ("producer_outside_a_call", lambda x: jax.jit(pack)(jnp.sin(x)), X),
+        ("reduction", lambda y: unpack(y).sum(0), Y),
+        ("inverse", lambda y: pack(unpack(y)), Y),
+        ("inverse_past_elementwise_ops", lambda y: pack(jax.nn.relu(unpack(y) + 1)), Y),
+        (
+            "matmul_that_transposes_again",
+            lambda x: jnp.einsum("abij,bj->ai", pack(x), jnp.ones((63, 16))),
+            X,
+        ),
+    )
+    def test_a_neighbour_that_xla_fuses_keeps_the_kernel_out(self, function, operand):
+        assert native_calls(function, operand) == 0
+
+    @parameterized.named_parameters(
+        ("matmul", lambda x: pack(x).reshape(-1, 256) @ jnp.ones((256, 8)), X),
+        (
+            "wide_cast",
+            lambda x: pack(x).astype(np.float32) + 1,
+            jax.ShapeDtypeStruct(SHAPE, np.uint8),
+        ),
+        ("unpack_that_fuses_badly", lambda y: unpack(y) + 1, Y),
+        ("scan_body", lambda x: jax.lax.map(pack, jnp.stack([x, x])), X),
+    )
+    def test_other_neighbours_do_not(self, function, operand):
+        assert native_calls(function, operand) == 1
+
+    @parameterized.parameters(16, 128)
+    def test_a_padded_vector_is_stored_before_it_is_broadcast(self, tile):
+        def function(v):
+            return jaxpack.pack(v, 0, tile, padding_value=0) * jnp.ones((64, 1, 1))
+
+        v = np.arange(1001, dtype=np.float32)
+        assert native_calls(function, v) == 1
+        np.testing.assert_array_equal(jax.jit(function)(v)[9].ravel(), np.pad(v, (0, -1001 % tile)))
+
+    def test_default_strategy_is_part_of_the_jit_cache_key(self):
+        jitted = jax.jit(pack)
+        with jaxpack.default_strategy("portable"):
+            assert "jaxpack_copy" not in jitted.lower(X).as_text()
+            assert native_calls(lambda x: pack(x, "native"), X) == 1
+        assert "jaxpack_copy" in jitted.lower(X).as_text()
+
+
+@pytest.mark.parametrize("platform", ["cuda", "rocm", "tpu"])
+def test_the_kernel_never_reaches_an_accelerator(platform):
+    assert "custom_call" not in stablehlo(pack, X, platform=platform)
+    with pytest.raises(ValueError, match=f"^pack: strategy 'native' .* the platform is {platform}"):
+        stablehlo(lambda x: pack(x, "native"), X, platform=platform)
+
+
+def test_without_the_library_auto_is_portable_and_native_says_why(monkeypatch):
+    monkeypatch.setattr(native, "_library", lambda: "no kernel here")
+    assert not jaxpack.native_available()
+    assert "custom_call" not in stablehlo(lambda x: pack(x), X, platform="cpu")
+    with pytest.raises(ValueError, match="cannot be used: no kernel here"):
+        stablehlo(lambda x: pack(x, "native"), X, platform="cpu")

@@ -1,0 +1,83 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxpack
+from jaxpack.lowering import native, plan
+from tests.checks import assert_same_bits, native_calls, python
+from tests.layouts import needs_native
+from tests.lowering.kernel_cases import cases, layout_of, operands
+from tests.oracle import Spec
+
+pytestmark = needs_native
+
+
+def test_every_simd_level_equals_the_index_loop():
+    with jax.enable_x64(True):
+        for spec, dtype in cases(0, 60):
+            x, value, y = operands(spec, dtype)
+            tiling = jaxpack.Tiling(*spec.layout)
+            for level in native.simd_levels():
+                with native.forced_simd_level(level):
+                    assert native.simd_level() == level
+                    assert_same_bits(tiling.pack(x, padding_value=value, strategy="native"), y)
+                    assert_same_bits(tiling.unpack(y, spec.shape, strategy="native"), x)
+
+
+def test_high_rank():
+    spec = Spec((3,) * 7 + (1,) * 20, tuple(range(7)), (2,) * 7, tuple(range(26, -1, -1)))
+    x, value, y = operands(spec, np.dtype("u2"))
+    assert_same_bits(jaxpack.pack(x, *spec.layout, padding_value=value, strategy="native"), y)
+
+
+@pytest.mark.parametrize(
+    ("operand", "result", "message"),
+    [
+        (np.zeros(63, np.int32), np.zeros(64, np.int32), "reads past the operand"),
+        (np.zeros(64, np.int32), np.zeros(65, np.int32), "does not cover the result"),
+        (np.zeros(64, np.int32), np.zeros(32, np.int32), "result|writes too much"),
+        (np.zeros(256, jnp.int4), np.zeros(256, jnp.int4), "whole bytes"),
+    ],
+)
+def test_a_plan_for_other_buffers_is_refused(operand, result, message):
+    words = plan.encoded_plan(layout_of(Spec((8, 8), (0,), (4,))), 4, True)
+    native_calls(lambda x: jaxpack.pack(x, 0, 1, strategy="native"), np.ones(1))  # Registers it.
+    with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match=message):
+        jax.ffi.ffi_call(native.TARGET, result)(operand, plan=words).block_until_ready()
+
+
+MANY_PACKS = """
+import concurrent.futures, os, sys
+if sys.argv[1] == "one" and hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import jax, numpy as np, jaxpack
+x = np.arange(512 * 512, dtype=np.int32).reshape(512, 512)
+packs = jax.jit(lambda xs: [jaxpack.pack(x, 0, 16, strategy="native") for x in xs])
+xs = [jax.numpy.asarray(x + i) for i in range(24)]
+expected = x.reshape(32, 16, 512).transpose(0, 2, 1)
+def is_right(_):
+    return all(np.array_equal(y, expected + i) for i, y in enumerate(packs(xs)))
+with concurrent.futures.ThreadPoolExecutor(6) as pool:
+    print(sum(pool.map(is_right, range(18))))
+"""
+
+
+@pytest.mark.parametrize("cores", ["one", "all"])
+def test_many_packs_at_once_finish_with_the_same_results(cores):
+    assert python(MANY_PACKS, cores) == "18\n"
+
+
+def test_more_than_two_to_the_31_elements(request):
+    if not request.config.getoption("--huge"):
+        pytest.skip("needs --huge")
+    rows, columns = 2**16 + 3, 2**15 + 5
+    x = np.add.outer(np.arange(rows).astype(np.uint8) * 7, np.arange(columns).astype(np.uint8))
+    y = jaxpack.pack(x, (0, 1), (16, 4), padding_value=9, strategy="native")
+    for row in (0, rows // 32, len(y) - 1):
+        part = x[16 * row :][:16]
+        assert_same_bits(
+            np.asarray(y)[row], Spec(part.shape, (0, 1), (16, 4)).pack_at_once(part, 9)[0]
+        )
+    back = np.asarray(jaxpack.unpack(y, (0, 1), (16, 4), shape=x.shape, strategy="native"))
+    assert all(np.array_equal(back[row:][:4096], x[row:][:4096]) for row in range(0, rows, 4096))

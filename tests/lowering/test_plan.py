@@ -1,0 +1,43 @@
+import pytest
+
+from jaxpack.lowering import plan
+from jaxpack.lowering.blocks import Kind
+from tests.lowering.kernel_cases import cases, layout_of
+from tests.oracle import Spec
+
+
+def kinds(spec, width, packs):
+    return {nest.block.kind for nest in plan.nests(layout_of(spec), width, packs)}
+
+
+@pytest.mark.parametrize(
+    ("spec", "width", "pack", "unpack"),
+    [
+        (Spec((1024, 1024), (0, 1), (16, 1)), 4, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
+        (Spec((768, 3072), (1, 0), (16, 4), (1, 0)), 1, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
+        (Spec((8, 128, 128), (1, 2), (2, 2)), 4, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
+        (Spec((3, 64, 64), (0,), (3,)), 1, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
+        (Spec((3, 64, 64), (0,), (8,)), 4, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
+        (Spec((4096, 3), (1,), (4,)), 1, Kind.SHUFFLE, Kind.SHUFFLE),
+        (Spec((64, 1024), (0, 1), (8, 128)), 4, Kind.RUN, Kind.RUN),
+    ],
+)
+def test_real_layouts_get_their_fast_block_with_the_padding_fused_in(spec, width, pack, unpack):
+    assert kinds(spec, width, True) == {pack}
+    assert kinds(spec, width, False) == {unpack}
+
+
+def test_the_kernel_tests_reach_every_variant():
+    blocks = [
+        nest.block
+        for spec, dtype in cases(0, 60)
+        for packs in (True, False)
+        for nest in plan.nests(layout_of(spec), dtype.itemsize, packs)
+    ]
+    assert {block.kind for block in blocks} == set(Kind)
+    for kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE):
+        networks = [block for block in blocks if block.kind is kind]
+        assert any(block.staged for block in networks)
+        assert {(b.width, min(len(b.rows), 16 // b.width)) for b in networks} == {
+            (width, ways) for width in (1, 2, 4, 8) for ways in range(2, 16 // width + 1)
+        }
