@@ -46,7 +46,8 @@ class Case:
     def steps(self) -> tuple[list[int], list[int], list[int]]:
         """The padded shape, the split shape and the transpose that people write by hand."""
         tile = dict(zip(self.pos, self.tiles, strict=True))
-        padded, split, outer = [], [], []
+        split: list[int] = []
+        padded, outer = [], []
         for dim, size in enumerate(self.shape):
             count = -(-size // tile.get(dim, 1))
             padded.append(count * tile.get(dim, 1))

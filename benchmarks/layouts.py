@@ -58,7 +58,7 @@ def _measure(case: Case, peers: Sequence[Any]) -> list[dict[str, Any]]:
     on_device = jnp.asarray(x), jnp.asarray(y)
 
     def in_jax(pack: Callable[..., Any], unpack: Callable[..., Any]) -> Contender:
-        return Contender(*map(jitted_call, (pack, unpack), on_device))
+        return Contender(jitted_call(pack, on_device[0]), jitted_call(unpack, on_device[1]))
 
     def with_strategy(strategy: str) -> Contender:
         return in_jax(

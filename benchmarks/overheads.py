@@ -34,7 +34,7 @@ def _eager() -> None:
         "unpack": (lambda y: jaxpack.unpack(y, *layout, shape=(20, 20)), jnp.ones((3, 3, 8, 8))),
     }
     for name, (op, operand) in ops.items():
-        calls = {"eager": op, "jitted": jax.jit(op)}
+        calls: dict[str, Any] = {"eager": op, "jitted": jax.jit(op)}
         seconds = interleaved(
             {k: functools.partial(_wait, f, operand) for k, f in calls.items()}, 51
         )

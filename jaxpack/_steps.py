@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Protocol
 
 from jaxpack._algebra import compose
@@ -12,7 +12,7 @@ from jaxpack._arguments import as_int, as_size, as_tuple, check_limits
 from jaxpack._layout import Axes, Factor, Layout, Shape, Size, ceil_div, extent
 
 
-class Step(Protocol):
+class Step(Hashable, Protocol):
     """What a notation parses into. Implementations are frozen dataclasses."""
 
     @property

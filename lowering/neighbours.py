@@ -38,9 +38,9 @@ def find_neighbours() -> Neighbours:
     if users and all(_repeats(use) for use in users):
         return Neighbours.BROADCAST
     before = producer(eqn.invars[0], place)
-    if before and not _is_wide_cast(before, result):
-        if before.primitive.name in _FUSED_PRODUCERS or _absorbs(before, eqn):
-            return Neighbours.FUSIBLE
+    is_fused = before and (before.primitive.name in _FUSED_PRODUCERS or _absorbs(before, eqn))
+    if is_fused and not _is_wide_cast(before, result):
+        return Neighbours.FUSIBLE
     if any(_absorbs(use.eqn, eqn) or _takes_in(use) for use in users):
         return Neighbours.FUSIBLE
     elementwise = [use for use in users if use.eqn.primitive.name in ELEMENTWISE]

@@ -90,7 +90,9 @@ def test_bench_checks_and_times_each_strategy(run, dtype):
 
 
 def test_bench_fails_on_a_wrong_result(run, monkeypatch):
-    monkeypatch.setattr(bench, "_pack", lambda job, _, x: job.tiling.pack(x[::-1], padding_value=0))
+    monkeypatch.setattr(
+        bench, "_pack", lambda job, s, x: job.tiling.pack(x[::-1], padding_value=0, strategy=s)
+    )
     assert "round trip FAILED, gradient FAILED" in run(SMALL_BENCH, 1)
 
 

@@ -63,7 +63,7 @@ def test_padding_value_is_differentiated_and_batched_on_an_explicit_mesh(strateg
     mesh, spec = mesh_of(EXPLICIT), Spec((64, 13), (0, 1), (8, 8))
     with jax.set_mesh(mesh):
         x = put(iota(spec.shape), mesh, "x")
-        pack = lambda x, v: TILING.pack(x, padding_value=v, strategy=strategy)  # noqa: E731
+        pack = lambda x, v: TILING.pack(x, padding_value=v, strategy=strategy)
         assert jax.jit(jax.grad(lambda v: pack(x, v).sum()))(0.0) == 64 * 3
         assert_same_bits(jax.vmap(pack, (None, 0))(x, jnp.arange(2.0))[1], spec.pack(x, 1))
         batch = put(np.stack([x] * 4), mesh, "x")
@@ -118,7 +118,7 @@ def test_shard_map_full_and_partial(axis_types):
 
     @jax.jit
     def run(x, value):
-        body = lambda x, v: TILING.pack(x, padding_value=v)  # noqa: E731
+        body = lambda x, v: TILING.pack(x, padding_value=v)
         return jax.shard_map(
             body, mesh=mesh, in_specs=(P("x"), P()), out_specs=P("x"), axis_names={"x"}
         )(x, value)

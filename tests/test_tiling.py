@@ -54,7 +54,7 @@ def test_absent_empty_and_identity_permutations_are_equal():
 @pytest.mark.parametrize("strategy", layouts.GENERAL_STRATEGIES)
 def test_index_mask_inverse_batch_and_gradient_agree_with_pack(tiling, strategy):
     x = iota((5, 7))
-    pack = lambda x: tiling.pack(x, padding_value=0, strategy=strategy)  # noqa: E731
+    pack = lambda x: tiling.pack(x, padding_value=0, strategy=strategy)
     y = np.asarray(pack(x))
     assert_same_bits(y[tiling.packed_index(x.shape, tuple(np.indices(x.shape)))], x)
     assert_same_bits(tiling.mask(x.shape), y != 0)

@@ -48,9 +48,7 @@ class Reorder:
         plan = _create("reorder_primitive_desc_create", source, engine, result, engine, None)
         self._primitive = _create("primitive_create", plan)
         self._memories = [_create("memory_create", each, engine, None) for each in (source, result)]
-        self._arguments = (_Argument * 2)(
-            (_ARG_FROM, self._memories[0]), (_ARG_TO, self._memories[1])
-        )
+        self._arguments = (_Argument * 2)(*map(_Argument, (_ARG_FROM, _ARG_TO), self._memories))
         self._result_bytes = library().dnnl_memory_desc_get_size(result)
 
     def __call__(self, operand: np.ndarray, result: np.ndarray | None = None) -> np.ndarray:

@@ -142,6 +142,7 @@ def _same(first: jax.Array, second: jax.Array) -> bool:
 
 
 def _table(report: dict[str, Any]) -> str:
+    source, packed = (format_shape(report[key]) for key in ("shape", "packed_shape"))
     kernel = (
         report["native"] if report["native_available"] else f"not available: {report['native']}"
     )
@@ -151,7 +152,7 @@ def _table(report: dict[str, Any]) -> str:
     )
     lines = [
         report["tiling"],
-        f"{format_shape(report['shape'])} {report['dtype']} -> {format_shape(report['packed_shape'])}",
+        f"{source} {report['dtype']} -> {packed}",
         f"device {report['device']}, jax {report['jax']}, native kernel {kernel}",
         ", ".join(checks),
         "",

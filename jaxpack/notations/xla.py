@@ -38,6 +38,7 @@ def parse_xla(text: str) -> Pasted:
     if element_type and not element_type.islower():
         scanner.fail(f"letter case matters: write {element_type.lower()!r}")
     shape = _shape(scanner) if element_type else None
+    tiles: list[_Tile]
     if shape is not None and scanner.at_end():
         order, tiles = list(range(len(shape))), []
     else:

@@ -14,7 +14,7 @@ from jaxpack.rewrites.session import Proposal, Session
 def cancel_unpack_of_pack(node: Node, session: Session) -> Proposal | None:
     """`unpack(pack(x))` to `x`, if both have one layout. The padding does not matter."""
     pack = _opposite_producer(node, "unpack", "pack")
-    return pack and (lambda graph: pack.inputs[0])
+    return (lambda graph: pack.inputs[0]) if pack else None
 
 
 def cancel_pack_of_unpack(node: Node, session: Session) -> Proposal | None:

@@ -41,7 +41,8 @@ def fold_constant(node: Node, session: Session) -> Proposal | None:
     source = id(operand.bound) if operand.producer is None else operand
     key = (node.name, node.params["layout"], source, *map(_bits, padding))
     if key not in session.folded and size > session.constant_bytes_left:
-        node.why_kept = f"folding this constant would pass constant_limit by {size - session.constant_bytes_left} bytes"
+        excess = size - session.constant_bytes_left
+        node.why_kept = f"folding this constant would pass constant_limit by {excess} bytes"
         return None
 
     def folded(graph: Graph) -> Value:

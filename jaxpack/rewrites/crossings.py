@@ -172,6 +172,7 @@ def _reduction(node: Node, frame: Layout, operand: int | None) -> Crossing | Non
 def _identity(name: str, dtype: Any) -> Any:
     """The value that leaves a reduction as it is, or None if `dtype` has none."""
     is_float = jnp.issubdtype(dtype, jnp.floating)
+    value: Any
     if name in ("reduce_max", "reduce_min"):
         if jnp.issubdtype(dtype, jnp.complexfloating):
             return None

@@ -194,7 +194,7 @@ def bind(primitive: Any, params: dict[str, Any], *args: Any) -> list[Any]:
     return list(results) if primitive.multiple_results else [results]
 
 
-def layout_changes(jaxpr: Any) -> Iterator[JaxprEqn]:
+def layout_changes(jaxpr: Any) -> Iterator[Any]:
     """Every pack and unpack in `jaxpr`, at any depth."""
     for eqn in jaxpr.eqns:
         if eqn.primitive.name in LAYOUT_CHANGES:

@@ -51,6 +51,7 @@ def raise_packs(graph: Graph, session: Session) -> bool:
 class _Region:
     """Layout changes and the ops that they reach. Regions that touch are joined."""
 
+    seed: Node
     parent: _Region | None = None
 
     def root(self) -> _Region:
@@ -73,34 +74,29 @@ def _propagate(graph: Graph, session: Session, downward: bool) -> bool:
     for node in order:
         if node.name == "pack":
             packs[node.inputs[0]].append(node.params["layout"])
-    seeds, members = collections.defaultdict(list), collections.defaultdict(list)
+    members = collections.defaultdict(list)
     for node, crossing, region in list(_reach(order, session, downward)):
-        if crossing:
-            members[region.root()].append((node, crossing))
-        else:
-            seeds[region.root()].append(node)
+        members[region.root()].append((node, crossing))
+        region.seed.why_kept = (
+            region.seed.why_kept or f"moving it past {node.name} would save nothing"
+        )
     changed = False
     for region, reached in members.items():
         chosen = _best_part(reached, Ledger(packs, session.constant_bytes_left))
-        vetoed = [node for node, crossing in chosen if not session.allows(crossing.name, node)]
-        if chosen and not vetoed:
-            packer = _Packer(graph, seeds[region][0].params["strategy"])
+        answers = [session.allows(crossing.name, node) for node, crossing in chosen]
+        if all(answers):
+            packer = _Packer(graph, region.seed.params["strategy"])
             for node, crossing in chosen if downward else reversed(chosen):
                 session.record(crossing.name, node)
                 packer.rewrite(node, crossing)
-        for seed in seeds[region]:
-            if vetoed:
-                seed.why_kept = f"control vetoed moving it past {vetoed[0].name}"
-            elif not chosen and not seed.why_kept:
-                seed.why_kept = f"moving it past {reached[0][0].name} would save nothing"
         changed |= bool(chosen)  # After a veto, the next sweep plans around it.
     return changed
 
 
 def _reach(
     order: Sequence[Node], session: Session, downward: bool
-) -> Iterator[tuple[Node, Crossing | None, _Region]]:
-    """Each seed, with no crossing, and each op that a seed's layout can reach."""
+) -> Iterator[tuple[Node, Crossing, _Region]]:
+    """Each op that the layout of an unpack, or of a pack, can reach."""
     frames: dict[Value, tuple[Layout, _Region]] = {}
 
     def offer(value: Value, frame: Layout, region: _Region) -> None:
@@ -112,17 +108,19 @@ def _reach(
 
     for node in order if downward else reversed(order):
         if node.name == ("unpack" if downward else "pack"):
-            region = _Region()
+            region = _Region(node)
             value = node.outputs[0] if downward else node.inputs[0]
             offer(value, ungrouped(node.params["layout"]), region)
-            yield node, None, region
             continue
         for index, value in enumerate(node.inputs if downward else node.outputs):
             if value not in frames:
                 continue
             frame, region = frames[value]
             crossing = cross(node, frame, index if downward else None)
-            if not crossing or session.has_vetoed(crossing.name, node):
+            if not crossing:
+                continue
+            if session.has_vetoed(crossing.name, node):
+                region.seed.why_kept = f"control vetoed moving it past {node.name}"
                 continue
             for operand, needed in _needs(node, crossing):
                 if operand in frames or not downward:

@@ -18,6 +18,9 @@ def cases(seed, count):
     yield Spec((70, 1024), (), (), (1, 0)), DTYPES[2]  # Crowds the cache on one side.
     yield Spec((1024, 1024), (), (), (1, 0)), DTYPES[2]  # On both, and takes threads.
     yield Spec((40, 33, 1024), (0, 1), (64, 32)), DTYPES[2]  # Padded rows, so the other way.
+    yield Spec((64, 1024), (0,), (64,)), DTYPES[2]
+    yield Spec((1000, 1024), (0,), (1024,)), DTYPES[0]
+    yield Spec((60, 16, 1024), (0,), (64,), (0, 2, 1)), DTYPES[2]
     for dtype in DTYPES[2:4]:
         for rows in (8, 16, 24, 50):
             yield Spec((2 * rows + 1, 157), (0,), (rows,)), dtype  # Whole-vector squares.

@@ -27,7 +27,7 @@ def test_source_gives_the_arrays_own_axis_order():
     for tag, source in (("OIhw4i16o4i", "hwio"), ("ABcd4b16a4b", "HWIO"), ("OIhw4i16o4i", "cdba")):
         pack = lambda x, tag=tag, source=source: from_onednn(tag, source=source).pack(
             x, padding_value=0
-        )  # noqa: E731
+        )
         assert_same_bits(pack(oihw.transpose(2, 3, 1, 0)), expected)
         assert layout_changes(pack, oihw) == ["pack"]
 

@@ -107,7 +107,7 @@ def test_must_not_cross(kind, op):
 
 
 def test_a_pack_rises_through_a_broadcast():
-    function = lambda row: TILING.pack(jnp.broadcast_to(row, SHAPE), padding_value=row[0])  # noqa: E731
+    function = lambda row: TILING.pack(jnp.broadcast_to(row, SHAPE), padding_value=row[0])
     report = check(function, ROW, fires="propagate_through_broadcast")
     assert [change.shape for change in report.after] == [(11,)]
 
@@ -137,13 +137,13 @@ def test_a_move_that_costs_more_is_not_made():
         spares="propagate_through_elementwise",
     )
     assert "would save nothing" in report.after[0].reason
-    widen = lambda y: TILING.unpack(y, SHAPE).astype(np.float32)  # noqa: E731
+    widen = lambda y: TILING.unpack(y, SHAPE).astype(np.float32)
     check(widen, iota(Y.shape, np.int8), spares="propagate_through_elementwise")
 
 
 def test_a_bias_shorter_than_its_tile_is_padded():
     tiling = jaxpack.Tiling((0, 1), (16, 16))
-    function = lambda y, bias: tiling.pack(tiling.unpack(y, (384, 2)) + bias, padding_value=0)  # noqa: E731
+    function = lambda y, bias: tiling.pack(tiling.unpack(y, (384, 2)) + bias, padding_value=0)
     report = check(function, iota((24, 1, 16, 16)), iota(2))
     assert [change.packed_shape for change in report.after] == [(1, 16)]
 
