@@ -104,8 +104,8 @@ def main() -> None:
     ours, theirs = (jax.jit(functools.partial(embed, f)) for f in (with_jaxpack, by_hand))
     embedding, expected = ours(image, kernel, bias), convolve(image, kernel, bias)
     np.testing.assert_allclose(embedding, expected, atol=1e-3)
-    error = abs(embedding - expected).max()
-    print(f"embedding {embedding.shape} matches the convolution to {error:.1e}")
+    gap = abs(embedding - expected).max()
+    print(f"embedding {embedding.shape} matches the convolution to {gap:.1e}")
     print("native kernel used:", "jaxpack_copy" in ours.lower(image, kernel, bias).as_text())
 
     energy = jax.jit(jax.grad(lambda pixels: jnp.sum(ours(pixels, kernel, bias) ** 2)))

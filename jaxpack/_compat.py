@@ -84,6 +84,16 @@ def support_unreduced(primitive: Any) -> None:
     primitive.to_lojax = on_partial_sums
 
 
+def nan_guard(dtype: Any) -> Callable[[Any], Any]:
+    """Its own inverse, for the bits of floats of `dtype` on their way through a pad.
+
+    Older XLA sees through a plain bitcast of bfloat16 there, and rewrites the NaNs.
+    """
+    if dtype != jax.dtypes.bfloat16 or jaxlib_is_at_least("0.12.2"):
+        return lambda bits: bits
+    return lambda bits: (bits << 8) | (bits >> 8)
+
+
 def inlined_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """A `jit` that leaves no equation of its own in an outer trace."""
     policies: Any = getattr(jax, "Inline", None)

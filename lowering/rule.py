@@ -51,9 +51,10 @@ def _lower(
     )
     with errors_from("pack" if packs else "unpack"):
         form = choose(strategy, local, operand.dtype, packs, site).form
+    # XLA would sum an unreduced array before ops that are not marked as it is.
+    if by_shard and (form is Form.NATIVE or operand.sharding.spec.unreduced):
+        return _lower_by_shard(ctx, operands, local, "native" if form is Form.NATIVE else strategy)
     if form is Form.NATIVE:
-        if by_shard:
-            return _lower_by_shard(ctx, operands, local)
         if packs and strategy == "auto" and site.neighbours is Neighbours.BROADCAST:
             return _lower_staggered(ctx, operands, layout)
         return native.emit_call(ctx, operands, layout, packs)
@@ -71,13 +72,13 @@ def _lower(
 
 
 def _lower_by_shard(
-    ctx: mlir.LoweringRuleContext, operands: Sequence[Any], local: Layout
+    ctx: mlir.LoweringRuleContext, operands: Sequence[Any], local: Layout, strategy: str
 ) -> Sequence[Any]:
     primitive: Any = ctx.primitive
     sharding = ctx.avals_out[0].sharding
     specs = [aval.sharding.spec for aval in ctx.avals_in]  # type: ignore[attr-defined]
     per_shard = jax.shard_map(
-        functools.partial(primitive.bind, layout=local, strategy="native"),
+        functools.partial(primitive.bind, layout=local, strategy=strategy),
         mesh=sharding.mesh,
         in_specs=(specs[0], *[PartitionSpec()] * (len(specs) - 1)),
         out_specs=sharding.spec,

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxpack import _compat
 from jaxpack._layout import Layout, Shape
 
 
@@ -52,8 +53,9 @@ def on_bits(emit: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
         bits = jax.dtypes.itemsize_bits(dtype)
         if not jnp.issubdtype(dtype, jnp.floating) or bits not in (8, 16):
             return emit(*operands, **params)
-        integers = (lax.bitcast_convert_type(each, f"uint{bits}") for each in operands)
-        return lax.bitcast_convert_type(emit(*integers, **params), dtype)
+        mix = _compat.nan_guard(dtype) if len(operands) > 1 else lambda bits: bits
+        integers = (mix(lax.bitcast_convert_type(each, f"uint{bits}")) for each in operands)
+        return lax.bitcast_convert_type(mix(emit(*integers, **params)), dtype)
 
     return emit_on_bits
 

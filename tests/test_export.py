@@ -110,7 +110,7 @@ def test_native_is_refused():
 def test_large_static_exports_hold_no_custom_call(platforms):
     x = jax.ShapeDtypeStruct((1000, 1001), np.float32)
     function = export.export(jax.jit(forward_and_back(((0, 1), (16, 1)))), platforms=platforms)(x)
-    assert "custom_call" not in function.mlir_module()
+    assert "custom_call" not in ops(function.mlir_module())
 
 
 WITHOUT_JAXPACK = """

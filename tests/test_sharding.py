@@ -167,7 +167,7 @@ class TestNativeKernel:
         mapped = jax.shard_map(
             self.pack, mesh=mesh, in_specs=P("x"), out_specs=P("x"), axis_names={"x"}
         )
-        self.check(mapped, mesh, ("x", "y"))
+        self.check(mapped, mesh, "x")
 
     def test_never_gathers_on_an_automatic_mesh(self):
         x = put(iota(self.spec.shape), mesh_of(AUTO), "x")

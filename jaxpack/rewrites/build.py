@@ -74,11 +74,11 @@ def shield(graph: Graph, y: Value, layout: Layout) -> Value:
     """`y` itself, except that no gradient comes back through its padding.
 
     A zero cotangent times junk can be NaN, so wherever padding has a real source,
-    as in a broadcast or a user's array, it is cut off. XLA drops the select.
+    as in a broadcast or a user's array, it is cut off.
     """
     if not layout.pads or y.is_constant or not jax.dtypes.issubdtype(y.aval.dtype, np.inexact):
         return y
-    return graph.call(_shielded, mask(graph, y, layout), y)
+    return graph.call(_shielded, y, layout=layout)
 
 
 def mask(graph: Graph, y: Value, layout: Layout) -> Value:
@@ -107,8 +107,16 @@ def _params(layout: Layout, strategy: str) -> dict[str, Any]:
     return {"layout": layout, "strategy": strategy}
 
 
-def _shielded(mask: jax.Array, y: jax.Array) -> jax.Array:
-    return lax.select(mask, y, lax.stop_gradient(y))
+def _shielded(y: jax.Array, *, layout: Layout) -> jax.Array:
+    shield = jax.custom_jvp(lambda y: y)
+
+    @shield.defjvp
+    def mask_tangent(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+        (tangent,) = tangents
+        is_real = real_mask(layout, _sharding.explicit_sharding(tangent))
+        return shield(*primals), lax.select(is_real, tangent, lax.full_like(tangent, 0))
+
+    return shield(y)
 
 
 def _varying_like(padding: jax.Array, x: jax.Array) -> jax.Array:

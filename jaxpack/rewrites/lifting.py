@@ -34,13 +34,18 @@ def is_elementwise(name: str, params: dict[str, Any], avals: Sequence[Any]) -> b
         return False
     if name not in CALLS:
         return name in ELEMENTWISE or avals[0].shape == avals[1].shape
-    if name.startswith("custom_") and not all(jnp.issubdtype(a.dtype, np.inexact) for a in avals):
-        return False
-    if params.get("num_consts") or params.get("symbolic_zeros") or params.get("differentiated"):
+    if not has_plain_derivative(name, params, avals):
         return False
     if len({aval.ndim for aval in avals} - {0}) > 1:
         return False
     return _is_elementwise_body(next(jaxprs_in_params(params)))
+
+
+def has_plain_derivative(name: str, params: dict[str, Any], avals: Sequence[Any]) -> bool:
+    """Whether a call's derivative rule, if any, takes and gives only ordinary arrays."""
+    if name.startswith("custom_") and not all(jnp.issubdtype(a.dtype, np.inexact) for a in avals):
+        return False
+    return not any(params.get(key) for key in ("num_consts", "symbolic_zeros", "differentiated"))
 
 
 def without_sharding(params: dict[str, Any]) -> dict[str, Any]:
@@ -51,13 +56,19 @@ def without_sharding(params: dict[str, Any]) -> dict[str, Any]:
 
 
 def lifted(
-    name: str, params: dict[str, Any], original: _Call, avals: Sequence[Any], frame: Layout
+    name: str,
+    params: dict[str, Any],
+    original: _Call,
+    avals: Sequence[Any],
+    frame: Layout,
+    packed_body: _Call | None = None,
 ) -> _Call:
     """The call `original`, on operands of types `avals`, for arrays packed by `frame`."""
-    body = next(jaxprs_in_params(params))
 
     def run(*args: Any) -> list[Any]:
-        return _evaluate(body, args, frame)
+        if packed_body:
+            return packed_body(*args)
+        return _evaluate(next(jaxprs_in_params(params)), args, frame)
 
     if name == "custom_jvp_call":
 

@@ -19,6 +19,7 @@ from jaxpack.rewrites.cancel import packed_operand
 from jaxpack.rewrites.costs import Ledger
 from jaxpack.rewrites.crossings import Crossing, before_broadcast, cross, spread
 from jaxpack.rewrites.graph import Graph, Node, Value
+from jaxpack.rewrites.opaque_calls import cross_call
 from jaxpack.rewrites.session import Proposal, Session
 
 
@@ -106,6 +107,12 @@ def _reach(
         if same_bytes(held, frame):
             holder.join(region)
 
+    # An array that is packed anyway is as good a start as the result of an unpack.
+    packed_anyway = {
+        node.inputs[0]: (ungrouped(node.params["layout"]), _Region(node))
+        for node in order
+        if downward and _is_reusable(node) and not node.params["layout"].is_reshape
+    }
     for node in order if downward else reversed(order):
         if node.name == ("unpack" if downward else "pack"):
             region = _Region(node)
@@ -113,10 +120,13 @@ def _reach(
             offer(value, ungrouped(node.params["layout"]), region)
             continue
         for index, value in enumerate(node.inputs if downward else node.outputs):
+            if value in packed_anyway:
+                frames.setdefault(value, packed_anyway[value])
             if value not in frames:
                 continue
             frame, region = frames[value]
             crossing = cross(node, frame, index if downward else None)
+            crossing = crossing or cross_call(node, frame, session)
             if not crossing:
                 continue
             if session.has_vetoed(crossing.name, node):
@@ -147,6 +157,11 @@ def _needs(node: Node, crossing: Crossing) -> list[tuple[Value, Layout]]:
             value, frame, _ = _broadcast_operand(value, frame)
         needs.append((value, frame))
     return needs
+
+
+def _is_reusable(node: Node) -> bool:
+    """Whether `node` is a pack whose padding can serve as junk: it has no gradient."""
+    return node.name == "pack" and all(value.is_constant for value in node.inputs[1:])
 
 
 def _is_broadcast(value: Value) -> bool:
@@ -190,4 +205,7 @@ class _Packer:
         if _is_broadcast(x):
             operand, operand_frame, axes = _broadcast_operand(x, frame)
             return spread(graph, self.packed(operand, operand_frame), like, frame, axes)
+        for user in x.users:
+            if _is_reusable(user) and same_bytes(user.params["layout"], frame):
+                return build.reshape(graph, user.outputs[0], like)
         return build.pack(graph, x, frame, self._strategy, None)

@@ -16,10 +16,12 @@ LocalRewrite: TypeAlias = Callable[[Node, "Session"], Proposal | None]
 
 @dataclasses.dataclass
 class Session:
+    optimizer: Callable[..., Graph]  # The driver, for rewrites that try it on a body.
     control: Callable[[Rewrite], Any] | None
     constant_bytes_left: int
     done: list[Rewrite] = dataclasses.field(default_factory=list)
     kept: list[LayoutChange] = dataclasses.field(default_factory=list)
+    packed_bodies: dict[Any, Graph | None] = dataclasses.field(default_factory=dict)
     folded: dict[Any, Any] = dataclasses.field(default_factory=dict)
     _answers: dict[tuple[str, Node], bool] = dataclasses.field(default_factory=dict)
 

@@ -57,13 +57,13 @@ def optimize(
 
     def rewritten(signature: _Signature, arrays: list[Any]) -> Any:
         traced, results = jax.make_jaxpr(signature.bind(fn), return_shape=True)(*arrays)
-        session = Session(control, constant_limit)
+        session = Session(optimized_graph, control, constant_limit)
         graph = optimized_graph(session, traced.jaxpr, traced.consts, [None] * len(arrays))
         return jax.tree.unflatten(jax.tree.structure(results), graph.run(*arrays))
 
     def reported(signature: _Signature, arrays: list[Any]) -> Report:
         traced = jax.make_jaxpr(signature.bind(fn))(*arrays)
-        session = Session(control, constant_limit)
+        session = Session(optimized_graph, control, constant_limit)
         optimized_graph(session, traced.jaxpr, traced.consts, [None] * len(arrays))
         before = (
             layout_change(eqn.primitive.name, eqn.params["layout"], eqn.outvars[0].aval.dtype)

@@ -16,8 +16,13 @@
 
 #include "nest.h"
 
-#define JAXPACK_INLINE inline __attribute__((always_inline))
+// Unoptimised builds, which the sanitizers use, would take minutes to inline it all.
+#if defined(__OPTIMIZE__)
 #define JAXPACK_LAMBDA __attribute__((always_inline))
+#else
+#define JAXPACK_LAMBDA
+#endif
+#define JAXPACK_INLINE inline JAXPACK_LAMBDA
 
 namespace jaxpack {
 namespace {

@@ -50,6 +50,7 @@ class AutoTest(parameterized.TestCase):
         ("user", lambda x: jax.nn.relu(pack(x)), X),
         ("user_outside_a_call", lambda x: jax.jit(pack)(x).reshape(-1) + 1, X),
         ("producer_outside_a_call", lambda x: jax.jit(pack)(jnp.sin(x)), X),
+        ("slices_of_a_scan", lambda x: jax.lax.map(pack, jnp.stack([x, x])), X),
         ("reduction", lambda y: unpack(y).sum(0), Y),
         ("inverse", lambda y: pack(unpack(y)), Y),
         ("inverse_past_elementwise_ops", lambda y: pack(jax.nn.relu(unpack(y) + 1)), Y),
@@ -70,7 +71,7 @@ class AutoTest(parameterized.TestCase):
             jax.ShapeDtypeStruct(SHAPE, np.uint8),
         ),
         ("unpack_that_fuses_badly", lambda y: unpack(y) + 1, Y),
-        ("scan_body", lambda x: jax.lax.map(pack, jnp.stack([x, x])), X),
+        ("scan_carry", lambda x: jax.lax.scan(lambda x, _: (jaxpack.pack(x, 0, 8).reshape(SHAPE), None), x, length=2)[0], X),
     )
     def test_other_neighbours_do_not(self, function, operand):
         assert native_calls(function, operand) == 1

@@ -29,6 +29,12 @@ def centred_gradient(x):
 centred_gradient.defjvps(lambda t, _, x: t - t.mean(0))
 
 
+def with_doubled_gradient(function):
+    wrapped = jax.custom_jvp(lambda x: function(x))
+    wrapped.defjvps(lambda t, *_: 2 * t)
+    return wrapped
+
+
 @jax.custom_vjp
 def clipped_gradient(x):
     return x * x
@@ -49,6 +55,8 @@ clipped_gradient.defvjp(
         ("elementwise", lambda x, row: jax.nn.relu(x) + jax.nn.gelu(x) + jax.nn.softplus(x * row)),
         ("elementwise", lambda x, row: jax.checkpoint(jnp.sin)(x) + jnp.logaddexp(x, row[0])),
         ("elementwise", lambda x, row: centred_gradient(x)),
+        ("call", lambda x, row: with_doubled_gradient(lambda x: x - x.mean(0))(x * row)),
+        ("elementwise", lambda x, row: jax.nn.softmax(x * row)),
         ("elementwise", lambda x, row: clipped_gradient(x)),
         (
             "pad",
@@ -100,6 +108,7 @@ def test_integer_and_argmax_reductions():
         ("transpose", lambda x, row: x[::-1].T[::-1]),
         ("reduction", lambda x, row: x.argmax(0, keepdims=True)),
         ("broadcast", lambda x, row: x),
+        ("call", lambda x, row: with_doubled_gradient(jnp.sort)(x)),
     ],
 )
 def test_must_not_cross(kind, op):
@@ -125,6 +134,19 @@ def test_several_operands_share_one_change():
         iota(SHAPE),
         remain=1,
     )
+
+
+def test_an_array_that_is_packed_anyway_is_packed_once():
+    def function(x):
+        return [TILING.pack(each, padding_value=0) for each in (x, x - x.mean(1, keepdims=True))]
+
+    check(function, iota(SHAPE), remain=1)
+
+
+def test_a_linear_function_stays_transposable():
+    function, y = between(lambda x, row: x * row), np.nan_to_num(Y)
+    linear = lambda f: jax.linear_transpose(lambda y: f(y, ROW), y)(y)
+    assert_close(linear(jaxpack.optimize(function)), linear(function))
 
 
 def test_a_move_that_costs_more_is_not_made():
