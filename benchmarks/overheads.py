@@ -15,6 +15,8 @@ import jaxpack
 from benchmarks import cases, machine
 from benchmarks.cases import Case
 from jaxpack._cli.timing import interleaved, jitted_call
+from jaxpack.rewrites.driver import optimized_graph
+from jaxpack.rewrites.session import Session
 
 
 def main(argv: Sequence[str]) -> None:
@@ -95,16 +97,23 @@ def _rewriting() -> None:
 
         return layers
 
+    def rewriting(equations: int) -> Callable[[], Any]:
+        traced = jax.make_jaxpr(model(equations))(*arguments)
+        return lambda: optimized_graph(
+            Session(optimized_graph, None, 0), traced.jaxpr, traced.consts, [None, None]
+        )
+
     seconds = interleaved(
         {
-            "1,000": lambda: jax.make_jaxpr(jaxpack.optimize(model(1_000)))(*arguments),
-            "10,000": lambda: jax.make_jaxpr(jaxpack.optimize(model(10_000)))(*arguments),
+            "1,000": rewriting(1_000),
+            "10,000": rewriting(10_000),
+            "all": lambda: jax.make_jaxpr(jaxpack.optimize(model(10_000)))(*arguments),
             "jax": lambda: jax.jit(model(10_000)).lower(*arguments),
         },
         3,
     )
-    print(f"optimize, 10,000 equations / 1,000: {seconds['10,000'] / seconds['1,000']:.1f}")
-    print(f"optimize / JAX's tracing and lowering: {seconds['10,000'] / seconds['jax']:.2f}")
+    print(f"rewriting 10,000 equations / 1,000: {seconds['10,000'] / seconds['1,000']:.1f}")
+    print(f"all of optimize / JAX's tracing and lowering: {seconds['all'] / seconds['jax']:.2f}")
 
 
 if __name__ == "__main__":

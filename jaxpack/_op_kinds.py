@@ -21,7 +21,15 @@ RESHAPES = frozenset({"reshape", "squeeze"})
 
 # Each runs one jaxpr once, on its own operands in order.
 CALLS = frozenset(
-    {"jit", "closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
+    {
+        "jit",
+        "closed_call",
+        "eval_jaxpr",
+        "custom_jvp_call",
+        "custom_vjp_call",
+        "remat2",
+        "checkpoint",
+    }
 )
 
 LAYOUT_CHANGES = frozenset({"pack", "unpack"})

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from jax.extend.core import jaxprs_in_params
@@ -87,10 +89,11 @@ _PASSES: Sequence[Callable[[Graph, Session], bool]] = (
 def optimized_graph(
     session: Session, jaxpr: Any, consts: Sequence[Any], known: Sequence[Any]
 ) -> Graph:
-    graph = Graph(jaxpr, consts, known)
-    for _ in range(_MOST_ROUNDS):
-        if not any(run(graph, session) for run in _PASSES):
-            break
+    with _collector_paused():
+        graph = Graph(jaxpr, consts, known)
+        for _ in range(_MOST_ROUNDS):
+            if not any(run(graph, session) for run in _PASSES):
+                break
     for node in graph.schedule():
         if node.name in LAYOUT_CHANGES:
             layout, dtype = node.params["layout"], node.outputs[0].aval.dtype
@@ -105,6 +108,18 @@ def optimized_graph(
                 for eqn in layout_changes(body)
             ]
     return graph
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Each collection would walk the whole graph, which makes long programs superlinear."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _why_kept(node: Node) -> str:

@@ -71,7 +71,13 @@ class AutoTest(parameterized.TestCase):
             jax.ShapeDtypeStruct(SHAPE, np.uint8),
         ),
         ("unpack_that_fuses_badly", lambda y: unpack(y) + 1, Y),
-        ("scan_carry", lambda x: jax.lax.scan(lambda x, _: (jaxpack.pack(x, 0, 8).reshape(SHAPE), None), x, length=2)[0], X),
+        (
+            "scan_carry",
+            lambda x: jax.lax.scan(
+                lambda x, _: (jaxpack.pack(x, 0, 8).reshape(SHAPE), None), x, length=2
+            )[0],
+            X,
+        ),
     )
     def test_other_neighbours_do_not(self, function, operand):
         assert native_calls(function, operand) == 1
