@@ -99,8 +99,6 @@ class Layout:
             # A symbolic constraint can prove the remainder and not the product.
             return bool(size % tile == 0 and self.splits[dim][0].size == size // tile)
 
-        if 0 in self.packed_shape:
-            return ()
         return tuple(dim for dim in range(len(self.shape)) if not is_exact(dim))
 
     @property

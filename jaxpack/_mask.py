@@ -10,7 +10,6 @@ import numpy as np
 from jax import lax
 
 from jaxpack._layout import Factor, Layout, extent
-from jaxpack._sharding import explicit_sharding
 
 
 def real_mask(layout: Layout, sharding: Any = None) -> jax.Array:
@@ -39,13 +38,6 @@ def real_mask(layout: Layout, sharding: Any = None) -> jax.Array:
         inside = within < tiles_left * _index(tile) + _index(layout.shape[dim] % tile)
         real = inside if real.ndim == 0 else real & inside
     return lax.broadcast_in_dim(real, shape, tuple(range(real.ndim)), out_sharding=sharding)
-
-
-def refill(y: jax.Array, value: Any, layout: Layout) -> jax.Array:
-    """Replaces the padding of the packed array `y` by `value`."""
-    sharding = explicit_sharding(y)
-    fill = lax.broadcast_in_dim(value, y.shape, (), out_sharding=sharding)
-    return lax.select(real_mask(layout, sharding), y, fill)
 
 
 def _index(size: Any) -> Any:

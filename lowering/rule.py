@@ -41,18 +41,19 @@ def _lower(
     # Types on a fully explicit mesh say what each shard holds: whole tiles.
     mesh = operand.sharding.mesh
     partitioned = _is_partitioned(module.axis_context)
-    by_shard = partitioned and bool(mesh.explicit_axes) and not mesh.auto_axes
+    # XLA would sum an unreduced array before ops that are not marked as it is.
+    is_unreduced = bool(operand.sharding.spec.unreduced)
+    by_shard = partitioned and bool(mesh.explicit_axes) and (is_unreduced or not mesh.auto_axes)
     local = _sharding.shard_layout(layout, operand if packs else result) if by_shard else layout
     site = Site(
         tuple(ctx.platforms or module.platforms),
         module.lowering_parameters.for_export,
-        partitioned and not by_shard,
+        partitioned and (bool(mesh.auto_axes) or not by_shard),
         find_neighbours(),
     )
     with errors_from("pack" if packs else "unpack"):
         form = choose(strategy, local, operand.dtype, packs, site).form
-    # XLA would sum an unreduced array before ops that are not marked as it is.
-    if by_shard and (form is Form.NATIVE or operand.sharding.spec.unreduced):
+    if by_shard and (form is Form.NATIVE or is_unreduced):
         return _lower_by_shard(ctx, operands, local, "native" if form is Form.NATIVE else strategy)
     if form is Form.NATIVE:
         if packs and strategy == "auto" and site.neighbours is Neighbours.BROADCAST:

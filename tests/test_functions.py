@@ -127,6 +127,10 @@ class ErrorsTest(parameterized.TestCase):
             with pytest.raises((ValueError, TypeError), match=message):
                 call(x)
 
+    def test_an_empty_array_needs_a_padding_value_like_any_other(self):
+        with pytest.raises(ValueError, match="axis 1 has size 5, which tile 2"):
+            pack(np.ones((0, 5)), 1, 2)
+
     def test_packed_rank_is_limited(self):
         with pytest.raises(ValueError, match="rank 66, past the limit of 64"):
             jax.eval_shape(lambda x: pack(x, range(33), [1] * 33), np.ones([1] * 33))

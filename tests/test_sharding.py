@@ -94,8 +94,9 @@ def test_straddling_tiles_are_right_on_an_automatic_mesh(rows):
     assert_same_bits(TILING.unpack(y, x.shape), x)
 
 
-def test_unreduced_arrays_take_zero_padding_only():
-    mesh, spec = mesh_of(EXPLICIT), Spec((5, 5), (0, 1), (8, 8))
+@pytest.mark.parametrize("axis_types", [(EXPLICIT,), (EXPLICIT, AUTO)])
+def test_unreduced_arrays_take_zero_padding_only(axis_types):
+    mesh, spec = mesh_of(*axis_types), Spec((5, 5), (0, 1), (8, 8))
     a, b = put(iota((5, 8)), mesh, None, "x"), put(iota((8, 5)), mesh, "x")
 
     def run(a, b, value):

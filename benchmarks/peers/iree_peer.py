@@ -17,7 +17,6 @@ _FLAGS = (
     "--iree-llvmcpu-target-cpu=host",
     "--iree-llvmcpu-enable-ukernels=all",
     "--iree-opt-level=O3",
-    "--iree-llvmcpu-fail-on-large-vector=false",
 )
 
 

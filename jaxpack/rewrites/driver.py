@@ -11,7 +11,7 @@ from typing import Any
 from jax.extend.core import jaxprs_in_params
 
 from jaxpack._op_kinds import LAYOUT_CHANGES
-from jaxpack.rewrites import cancel, constants, fold, pads, propagate
+from jaxpack.rewrites import cancel, constants, fold, pads, propagate, scans
 from jaxpack.rewrites.bodies import optimize_bodies
 from jaxpack.rewrites.graph import Graph, Node, layout_changes
 from jaxpack.rewrites.report import layout_change
@@ -81,6 +81,7 @@ _PASSES: Sequence[Callable[[Graph, Session], bool]] = (
             propagate.propagate_through_broadcast,
         ),
     ),
+    scans.hoist_packs_out_of_scans,
     propagate.sink_unpacks,
     propagate.raise_packs,
 )

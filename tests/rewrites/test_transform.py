@@ -55,6 +55,17 @@ def test_bodies_are_rewritten_and_their_weights_folded(nest):
     check(nest(with_weights), Y, remain=0)
 
 
+def test_stacked_weights_of_a_scan_are_packed_once_if_they_are_constant():
+    def model(y, stack):
+        step = lambda y, w: (y * TILING.pack(w, padding_value=2), None)
+        return lax.scan(step, y, stack)[0]
+
+    stack = np.stack([W, -W, W + 1])
+    check(lambda y: model(y, stack), Y, fires="hoist_pack_out_of_scan", remain=0)
+    check(lambda y: model(y, stack), Y, spares="hoist_pack_out_of_scan", constant_limit=W.nbytes)
+    check(model, Y, stack, spares="hoist_pack_out_of_scan")
+
+
 def test_while_loop():
     def function(y):
         return lax.while_loop(

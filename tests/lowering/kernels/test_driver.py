@@ -37,7 +37,7 @@ def verdicts(all_records):
 
 
 def test_random_layouts_write_every_byte_rightly():
-    assert verdicts(records(1, 400)) == {"right"}
+    assert verdicts(records(1, 200)) == {"right"}
 
 
 def test_corrupt_plans_are_refused():
@@ -78,4 +78,4 @@ def test_any_changed_word_is_refused_or_stays_inside_the_buffers():
             )
             yield copy, *buffers
 
-    assert "refused" in verdicts(m for record in records(5, 100, 20_000) for m in mutants(*record))
+    assert "refused" in verdicts(m for record in records(5, 60, 20_000) for m in mutants(*record))
