@@ -13,6 +13,7 @@ from benchmarks.cases import Case
 from benchmarks.peers.contender import Contender
 
 _TYPES = {1: ("i8", "int8"), 2: ("f16", "float16"), 4: ("f32", "float32"), 8: ("i64", "int64")}
+_NEVER_RETURNS = {"fp8_blocks_ragged"}
 _FLAGS = (
     "--iree-llvmcpu-target-cpu=host",
     "--iree-llvmcpu-enable-ukernels=all",
@@ -21,6 +22,8 @@ _FLAGS = (
 
 
 def contenders(case: Case, x: np.ndarray, y: np.ndarray, threads: int) -> dict[str, Contender]:
+    if case.name in _NEVER_RETURNS:
+        raise NotImplementedError("IREE 3.14's workers spin without end on this layout")
     config = _config(threads)
     binary = compiler.compile_str(_module(case), target_backends=["llvm-cpu"], extra_args=_FLAGS)
     context = runtime.SystemContext(config=config)
