@@ -15,8 +15,8 @@ import jaxpack
 from benchmarks import cases, machine
 from benchmarks.cases import Case
 from jaxpack._cli.timing import interleaved, jitted_call
+from jaxpack.rewrites.context import Context
 from jaxpack.rewrites.driver import optimized_graph
-from jaxpack.rewrites.session import Session
 
 
 def main(argv: Sequence[str]) -> None:
@@ -100,7 +100,7 @@ def _rewriting() -> None:
     def rewriting(equations: int) -> Callable[[], Any]:
         traced = jax.make_jaxpr(model(equations))(*arguments)
         return lambda: optimized_graph(
-            Session(optimized_graph, None, 0), traced.jaxpr, traced.consts, [None, None]
+            Context(optimized_graph, None, 0), traced.jaxpr, traced.consts, [None, None]
         )
 
     seconds = interleaved(

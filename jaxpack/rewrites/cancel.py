@@ -7,17 +7,17 @@ from typing import Any
 from jaxpack._algebra import same_bytes
 from jaxpack._layout import Layout
 from jaxpack.rewrites import build
+from jaxpack.rewrites.context import Context, Proposal
 from jaxpack.rewrites.graph import Graph, Node, Value
-from jaxpack.rewrites.session import Proposal, Session
 
 
-def cancel_unpack_of_pack(node: Node, session: Session) -> Proposal | None:
+def cancel_unpack_of_pack(node: Node, context: Context) -> Proposal | None:
     """`unpack(pack(x))` to `x`, if both have one layout. The padding does not matter."""
     pack = _opposite_producer(node, "unpack", "pack")
     return (lambda graph: pack.inputs[0]) if pack else None
 
 
-def cancel_pack_of_unpack(node: Node, session: Session) -> Proposal | None:
+def cancel_pack_of_unpack(node: Node, context: Context) -> Proposal | None:
     """`pack(unpack(y))` to `y`, if both have one layout and no padding can be seen."""
     unpack = _opposite_producer(node, "pack", "unpack")
     if not unpack or (node.params["layout"].pads and not node.has_junk_padding):
@@ -25,7 +25,7 @@ def cancel_pack_of_unpack(node: Node, session: Session) -> Proposal | None:
     return lambda graph: packed_operand(graph, unpack, node.outputs[0].aval, node.params["layout"])
 
 
-def refill_padding(node: Node, session: Session) -> Proposal | None:
+def refill_padding(node: Node, context: Context) -> Proposal | None:
     """`pack(unpack(y), v)` to `where(mask, y, v)`, if both have one layout that pads."""
     unpack = _opposite_producer(node, "pack", "unpack")
     if not unpack or len(node.inputs) < 2 or node.has_junk_padding:

@@ -9,11 +9,11 @@ import numpy as np
 
 from jaxpack._op_kinds import LAYOUT_CHANGES
 from jaxpack.rewrites import build, views
+from jaxpack.rewrites.context import Context, Proposal
 from jaxpack.rewrites.graph import Graph, Node, Value, bound_value
-from jaxpack.rewrites.session import Proposal, Session
 
 
-def fold_splat(node: Node, session: Session) -> Proposal | None:
+def fold_splat(node: Node, context: Context) -> Proposal | None:
     """A pack or unpack of a broadcast scalar, to a broadcast. No array is built.
 
     Padding with other bits than the scalar's, or traced, is selected in.
@@ -31,7 +31,7 @@ def fold_splat(node: Node, session: Session) -> Proposal | None:
     return splat
 
 
-def fold_constant(node: Node, session: Session) -> Proposal | None:
+def fold_constant(node: Node, context: Context) -> Proposal | None:
     """A pack or unpack of a constant, to its result, while `constant_limit` lasts."""
     if node.name not in LAYOUT_CHANGES or not all(map(is_computable, node.inputs)):
         return None
@@ -40,17 +40,17 @@ def fold_constant(node: Node, session: Session) -> Proposal | None:
     operand, *padding = node.inputs
     source = id(operand.bound) if operand.producer is None else operand
     key = (node.name, node.params["layout"], source, *map(_bits, padding))
-    if key not in session.folded and size > session.constant_bytes_left:
-        excess = size - session.constant_bytes_left
+    if key not in context.folded and size > context.constant_bytes_left:
+        excess = size - context.constant_bytes_left
         node.why_kept = f"folding this constant would pass constant_limit by {excess} bytes"
         return None
 
     def folded(graph: Graph) -> Value:
-        if key not in session.folded:
-            session.constant_bytes_left -= size
+        if key not in context.folded:
+            context.constant_bytes_left -= size
             # The operand is kept too, so that its id is not given to another.
-            session.folded[key] = evaluate(node.outputs[0]), operand
-        return bound_value(session.folded[key][0], aval)
+            context.folded[key] = evaluate(node.outputs[0]), operand
+        return bound_value(context.folded[key][0], aval)
 
     return folded
 

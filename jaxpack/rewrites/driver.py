@@ -13,15 +13,15 @@ from jax.extend.core import jaxprs_in_params
 from jaxpack._op_kinds import LAYOUT_CHANGES
 from jaxpack.rewrites import cancel, constants, fold, pads, propagate, scans
 from jaxpack.rewrites.bodies import optimize_bodies
+from jaxpack.rewrites.context import Context, LocalRewrite
 from jaxpack.rewrites.graph import Graph, Node, layout_changes
 from jaxpack.rewrites.report import layout_change
-from jaxpack.rewrites.session import LocalRewrite, Session
 
 # Every kept rewrite lowers the cost, so this is only a guard against a wrong estimate.
 _MOST_ROUNDS = 200
 
 
-def _sweep(rewrites: Sequence[LocalRewrite], graph: Graph, session: Session) -> bool:
+def _sweep(rewrites: Sequence[LocalRewrite], graph: Graph, context: Context) -> bool:
     """Tries `rewrites` on each node, and at once on the nodes that they add."""
     changed = False
     pending = graph.schedule()[::-1]
@@ -30,14 +30,14 @@ def _sweep(rewrites: Sequence[LocalRewrite], graph: Graph, session: Session) -> 
         if node.is_dead or node.name not in _REWRITTEN_OPS:
             continue
         for rewrite in rewrites:
-            proposal = rewrite(node, session)
+            proposal = rewrite(node, context)
             if proposal is None:
                 continue
-            if not session.allows(rewrite.__name__, node):
+            if not context.allows(rewrite.__name__, node):
                 for each in filter(None, (node, node.inputs[0].producer)):
                     each.why_kept = f"control vetoed {rewrite.__name__}"
                 break
-            session.record(rewrite.__name__, node)
+            context.record(rewrite.__name__, node)
             graph.origin = node.origin
             graph.replace(node.outputs[0], proposal(graph))
             pending += reversed(graph.fresh)
@@ -57,7 +57,7 @@ _REWRITTEN_OPS = LAYOUT_CHANGES | {
 }
 
 # A pass runs only when those before it have nothing left to do.
-_PASSES: Sequence[Callable[[Graph, Session], bool]] = (
+_PASSES: Sequence[Callable[[Graph, Context], bool]] = (
     functools.partial(
         _sweep,
         (
@@ -88,20 +88,20 @@ _PASSES: Sequence[Callable[[Graph, Session], bool]] = (
 
 
 def optimized_graph(
-    session: Session, jaxpr: Any, consts: Sequence[Any], known: Sequence[Any]
+    context: Context, jaxpr: Any, consts: Sequence[Any], known: Sequence[Any]
 ) -> Graph:
     with _collector_paused():
         graph = Graph(jaxpr, consts, known)
         for _ in range(_MOST_ROUNDS):
-            if not any(run(graph, session) for run in _PASSES):
+            if not any(run(graph, context) for run in _PASSES):
                 break
     for node in graph.schedule():
         if node.name in LAYOUT_CHANGES:
             layout, dtype = node.params["layout"], node.outputs[0].aval.dtype
-            session.kept.append(layout_change(node.name, layout, dtype, _why_kept(node)))
-        elif not optimize_bodies(node, functools.partial(optimized_graph, session)):
+            context.kept.append(layout_change(node.name, layout, dtype, _why_kept(node)))
+        elif not optimize_bodies(node, functools.partial(optimized_graph, context)):
             reason = f"it is inside {node.name}, which is left alone"
-            session.kept += [
+            context.kept += [
                 layout_change(
                     eqn.primitive.name, eqn.params["layout"], eqn.outvars[0].aval.dtype, reason
                 )

@@ -7,11 +7,11 @@ from jaxpack._layout import Layout, Shape, ceil_div
 from jaxpack._op_kinds import LAYOUT_CHANGES
 from jaxpack.rewrites import build, views
 from jaxpack.rewrites.constants import are_same_scalar
+from jaxpack.rewrites.context import Context, Proposal
 from jaxpack.rewrites.graph import Node, Value
-from jaxpack.rewrites.session import Proposal, Session
 
 
-def merge_layout_changes(node: Node, session: Session) -> Proposal | None:
+def merge_layout_changes(node: Node, context: Context) -> Proposal | None:
     """A pack or unpack beside a pack, unpack, transpose or reshape, to one of them.
 
     The two must compose on the normal form: no padding lies between them, and if
@@ -41,14 +41,14 @@ def merge_layout_changes(node: Node, session: Session) -> Proposal | None:
     return None
 
 
-def drop_free_change(node: Node, session: Session) -> Proposal | None:
+def drop_free_change(node: Node, context: Context) -> Proposal | None:
     """A pack or unpack that returns its operand as it is, to that operand."""
     if node.name not in LAYOUT_CHANGES or not node.params["layout"].is_reshape:
         return None
     return (lambda graph: node.inputs[0]) if node.inputs[0].aval == node.outputs[0].aval else None
 
 
-def fold_pad_into_pack(node: Node, session: Session) -> Proposal | None:
+def fold_pad_into_pack(node: Node, context: Context) -> Proposal | None:
     """`pack(pad(x))` to `pack(x)`.
 
     The pad is on the high side of tiled dimensions, adds no tile, and has the
@@ -69,7 +69,7 @@ def fold_pad_into_pack(node: Node, session: Session) -> Proposal | None:
     return lambda graph: build.pack(graph, x, layout, node.params["strategy"], value)
 
 
-def fold_slice_into_unpack(node: Node, session: Session) -> Proposal | None:
+def fold_slice_into_unpack(node: Node, context: Context) -> Proposal | None:
     """`slice(unpack(y))` to `unpack(y)`.
 
     The slice is the unpack's only use, starts at 0 with stride 1, and drops no

@@ -11,12 +11,12 @@ from jaxpack import _primitives, _sharding
 from jaxpack._layout import Layout
 from jaxpack._op_kinds import LAYOUT_CHANGES
 from jaxpack.rewrites import build, lifting
+from jaxpack.rewrites.context import Context
 from jaxpack.rewrites.crossings import Crossing
 from jaxpack.rewrites.graph import Graph, Node, Value
-from jaxpack.rewrites.session import Session
 
 
-def cross_call(node: Node, frame: Layout, session: Session) -> Crossing | None:
+def cross_call(node: Node, frame: Layout, context: Context) -> Crossing | None:
     """`f(unpack(y))` to `unpack(g(y))`, if optimising `g = pack . f . unpack` removes both."""
     if node.name != "custom_jvp_call" or node.function or len(node.inputs + node.outputs) != 2:
         return None
@@ -26,11 +26,11 @@ def cross_call(node: Node, frame: Layout, session: Session) -> Crossing | None:
     if not lifting.has_plain_derivative(node.name, params, [aval]):
         return None
     like = _sharding.packed_aval(aval, frame)
-    if (node, frame) not in session.packed_bodies:
-        session.packed_bodies[node, frame] = _packed_body(
-            params["call_jaxpr"], like, frame, session
+    if (node, frame) not in context.packed_bodies:
+        context.packed_bodies[node, frame] = _packed_body(
+            params["call_jaxpr"], like, frame, context
         )
-    body = session.packed_bodies[node, frame]
+    body = context.packed_bodies[node, frame]
     if body is None:
         return None
 
@@ -44,15 +44,15 @@ def cross_call(node: Node, frame: Layout, session: Session) -> Crossing | None:
     return Crossing("propagate_through_call", [frame], frame, apply)
 
 
-def _packed_body(body: Any, like: Any, frame: Layout, session: Session) -> Graph | None:
+def _packed_body(body: Any, like: Any, frame: Layout, context: Context) -> Graph | None:
     def on_packed(y: jax.Array) -> jax.Array:
         x = _primitives.unpack(y, layout=frame, strategy="auto")
         (result,) = jax.core.eval_jaxpr(body.jaxpr, body.consts, x)
         return _primitives.pack(result, layout=frame, strategy="auto")
 
     traced = jax.make_jaxpr(on_packed)(like)
-    graph = session.optimizer(
-        Session(session.optimizer, None, 0), traced.jaxpr, traced.consts, [None]
+    graph = context.optimizer(
+        Context(context.optimizer, None, 0), traced.jaxpr, traced.consts, [None]
     )
     sizes = [
         math.prod(n.params["layout"].shape) for n in graph.schedule() if n.name in LAYOUT_CHANGES

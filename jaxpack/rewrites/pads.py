@@ -11,13 +11,13 @@ from jaxpack._layout import Shape
 from jaxpack._sharding import explicit_sharding
 from jaxpack.rewrites import build, views
 from jaxpack.rewrites.constants import are_same_scalar
+from jaxpack.rewrites.context import Context, Proposal
 from jaxpack.rewrites.graph import Graph, Node, Value
-from jaxpack.rewrites.session import Proposal, Session
 
 _NO_PADDING: tuple[int, ...] = (0, 0, 0)
 
 
-def sink_pad_below_reshape(node: Node, session: Session) -> Proposal | None:
+def sink_pad_below_reshape(node: Node, context: Context) -> Proposal | None:
     """`reshape(pad(x))` to `pad(reshape(x))`, if a pack or a pad comes next.
 
     The value is constant, the reshape splits and merges no padded dimension, and
@@ -43,7 +43,7 @@ def sink_pad_below_reshape(node: Node, session: Session) -> Proposal | None:
     return sunk
 
 
-def hoist_pad_above_reshape(node: Node, session: Session) -> Proposal | None:
+def hoist_pad_above_reshape(node: Node, context: Context) -> Proposal | None:
     """`pad(reshape(x))` to `reshape(pad(x))`, if `x` is a pad that it merges with.
 
     The value is constant, the reshape splits and merges no padded dimension, and
@@ -66,7 +66,7 @@ def hoist_pad_above_reshape(node: Node, session: Session) -> Proposal | None:
     )
 
 
-def merge_pads(node: Node, session: Session) -> Proposal | None:
+def merge_pads(node: Node, context: Context) -> Proposal | None:
     """`pad(pad(x))` to `pad(x)`, if both only add to the ends, with one value."""
     inner = node.inputs[0].producer if node.name == "pad" else None
     if not inner or not _is_mergeable(node, node.inputs[0]):

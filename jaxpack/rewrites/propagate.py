@@ -16,14 +16,14 @@ from jaxpack._algebra import same_bytes, ungrouped
 from jaxpack._layout import Layout
 from jaxpack.rewrites import build, views
 from jaxpack.rewrites.cancel import packed_operand
+from jaxpack.rewrites.context import Context, Proposal
 from jaxpack.rewrites.costs import Ledger
 from jaxpack.rewrites.crossings import Crossing, before_broadcast, cross, spread
 from jaxpack.rewrites.graph import Graph, Node, Value
 from jaxpack.rewrites.opaque_calls import cross_call
-from jaxpack.rewrites.session import Proposal, Session
 
 
-def propagate_through_broadcast(node: Node, session: Session) -> Proposal | None:
+def propagate_through_broadcast(node: Node, context: Context) -> Proposal | None:
     """`pack(broadcast(x))` to `broadcast(pack(x))`, where `x` gets only its own tiles."""
     if node.name != "pack" or not _is_broadcast(node.inputs[0]):
         return None
@@ -40,12 +40,12 @@ def propagate_through_broadcast(node: Node, session: Session) -> Proposal | None
     return hoisted
 
 
-def sink_unpacks(graph: Graph, session: Session) -> bool:
-    return _propagate(graph, session, downward=True)
+def sink_unpacks(graph: Graph, context: Context) -> bool:
+    return _propagate(graph, context, downward=True)
 
 
-def raise_packs(graph: Graph, session: Session) -> bool:
-    return _propagate(graph, session, downward=False)
+def raise_packs(graph: Graph, context: Context) -> bool:
+    return _propagate(graph, context, downward=False)
 
 
 @dataclasses.dataclass(eq=False)
@@ -69,33 +69,33 @@ class _Region:
             other.root().parent = self.root()
 
 
-def _propagate(graph: Graph, session: Session, downward: bool) -> bool:
+def _propagate(graph: Graph, context: Context, downward: bool) -> bool:
     order = graph.schedule()
     packs = collections.defaultdict(list)
     for node in order:
         if node.name == "pack":
             packs[node.inputs[0]].append(node.params["layout"])
     members = collections.defaultdict(list)
-    for node, crossing, region in list(_reach(order, session, downward)):
+    for node, crossing, region in list(_reach(order, context, downward)):
         members[region.root()].append((node, crossing))
         region.seed.why_kept = (
             region.seed.why_kept or f"moving it past {node.name} would save nothing"
         )
     changed = False
     for region, reached in members.items():
-        chosen = _best_part(reached, Ledger(packs, session.constant_bytes_left))
-        answers = [session.allows(crossing.name, node) for node, crossing in chosen]
+        chosen = _best_part(reached, Ledger(packs, context.constant_bytes_left))
+        answers = [context.allows(crossing.name, node) for node, crossing in chosen]
         if all(answers):
             packer = _Packer(graph, region.seed.params["strategy"])
             for node, crossing in chosen if downward else reversed(chosen):
-                session.record(crossing.name, node)
+                context.record(crossing.name, node)
                 packer.rewrite(node, crossing)
         changed |= bool(chosen)  # After a veto, the next sweep plans around it.
     return changed
 
 
 def _reach(
-    order: Sequence[Node], session: Session, downward: bool
+    order: Sequence[Node], context: Context, downward: bool
 ) -> Iterator[tuple[Node, Crossing, _Region]]:
     """Each op that the layout of an unpack, or of a pack, can reach."""
     frames: dict[Value, tuple[Layout, _Region]] = {}
@@ -126,10 +126,10 @@ def _reach(
                 continue
             frame, region = frames[value]
             crossing = cross(node, frame, index if downward else None)
-            crossing = crossing or cross_call(node, frame, session)
+            crossing = crossing or cross_call(node, frame, context)
             if not crossing:
                 continue
-            if session.has_vetoed(crossing.name, node):
+            if context.has_vetoed(crossing.name, node):
                 region.seed.why_kept = f"control vetoed moving it past {node.name}"
                 continue
             for operand, needed in _needs(node, crossing):

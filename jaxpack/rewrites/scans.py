@@ -10,23 +10,23 @@ from jaxpack import _primitives, _sharding
 from jaxpack._layout import Layout
 from jaxpack.rewrites import build
 from jaxpack.rewrites.constants import is_computable
+from jaxpack.rewrites.context import Context
 from jaxpack.rewrites.graph import Graph, Node
-from jaxpack.rewrites.session import Session
 
 _NAME = "hoist_pack_out_of_scan"
 
 
-def hoist_packs_out_of_scans(graph: Graph, session: Session) -> bool:
+def hoist_packs_out_of_scans(graph: Graph, context: Context) -> bool:
     """`scan(f(pack(w)), ws)` to `scan(f(pack(unpack(y))), pack(ws))`.
 
     `ws` is a constant within `constant_limit`, and the body only packs its slices.
     The outer pack then folds, and the inner pair cancels.
     """
     for node in graph.schedule():
-        found = _packed_constant(node, session) if node.name == "scan" else None
-        if found is None or not session.allows(_NAME, node):
+        found = _packed_constant(node, context) if node.name == "scan" else None
+        if found is None or not context.allows(_NAME, node):
             continue
-        session.record(_NAME, node)
+        context.record(_NAME, node)
         position, layout, stacked = found
         graph.origin = node.origin
         node.inputs[position] = build.pack(graph, node.inputs[position], stacked, "auto", None)
@@ -35,7 +35,7 @@ def hoist_packs_out_of_scans(graph: Graph, session: Session) -> bool:
     return False
 
 
-def _packed_constant(scan: Node, session: Session) -> tuple[int, Layout, Layout] | None:
+def _packed_constant(scan: Node, context: Context) -> tuple[int, Layout, Layout] | None:
     """The operand's position, the layout of a slice, and that of the whole stack."""
     body = scan.params["jaxpr"]
     scanned = [
@@ -54,7 +54,7 @@ def _packed_constant(scan: Node, session: Session) -> tuple[int, Layout, Layout]
         layout = users[0].params["layout"]
         stacked = layout.insert_dim(aval.shape[0], 0, 0)
         size = _sharding.packed_aval(aval, stacked).size * aval.dtype.itemsize
-        if size <= session.constant_bytes_left and not layout.is_reshape:
+        if size <= context.constant_bytes_left and not layout.is_reshape:
             return position, layout, stacked
     return None
 

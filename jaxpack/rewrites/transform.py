@@ -12,10 +12,10 @@ import numpy as np
 
 from jaxpack import _compat
 from jaxpack._arguments import as_int, errors_from
+from jaxpack.rewrites.context import Context
 from jaxpack.rewrites.driver import optimized_graph
 from jaxpack.rewrites.graph import layout_changes
 from jaxpack.rewrites.report import Report, Rewrite, layout_change
-from jaxpack.rewrites.session import Session
 
 
 def optimize(
@@ -57,19 +57,19 @@ def optimize(
 
     def rewritten(signature: _Signature, arrays: list[Any]) -> Any:
         traced, results = jax.make_jaxpr(signature.bind(fn), return_shape=True)(*arrays)
-        session = Session(optimized_graph, control, constant_limit)
-        graph = optimized_graph(session, traced.jaxpr, traced.consts, [None] * len(arrays))
+        context = Context(optimized_graph, control, constant_limit)
+        graph = optimized_graph(context, traced.jaxpr, traced.consts, [None] * len(arrays))
         return jax.tree.unflatten(jax.tree.structure(results), graph.run(*arrays))
 
     def reported(signature: _Signature, arrays: list[Any]) -> Report:
         traced = jax.make_jaxpr(signature.bind(fn))(*arrays)
-        session = Session(optimized_graph, control, constant_limit)
-        optimized_graph(session, traced.jaxpr, traced.consts, [None] * len(arrays))
+        context = Context(optimized_graph, control, constant_limit)
+        optimized_graph(context, traced.jaxpr, traced.consts, [None] * len(arrays))
         before = (
             layout_change(eqn.primitive.name, eqn.params["layout"], eqn.outvars[0].aval.dtype)
             for eqn in layout_changes(traced.jaxpr)
         )
-        return Report(tuple(session.done), tuple(before), tuple(session.kept))
+        return Report(tuple(context.done), tuple(before), tuple(context.kept))
 
     rewritten.__name__ = getattr(fn, "__name__", "optimized")
     optimized: Any = functools.wraps(fn, updated=())(

@@ -11,11 +11,11 @@ from jaxpack.rewrites.report import LayoutChange, Rewrite
 
 # What a rewrite returns if it applies: a function that builds the replacement.
 Proposal: TypeAlias = Callable[[Graph], Value]
-LocalRewrite: TypeAlias = Callable[[Node, "Session"], Proposal | None]
+LocalRewrite: TypeAlias = Callable[[Node, "Context"], Proposal | None]
 
 
 @dataclasses.dataclass
-class Session:
+class Context:
     optimizer: Callable[..., Graph]  # The driver, for rewrites that try it on a body.
     control: Callable[[Rewrite], Any] | None
     constant_bytes_left: int
