@@ -1,12 +1,11 @@
 """Each recipe of the manual, against a reference that does not use jaxpack."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from tests.checks import assert_same_bits
-from tests.oracle import iota
+from tests.oracle import Spec, iota
 from tests.pages import recipe
 
 RNG = np.random.default_rng(0)
@@ -123,8 +122,9 @@ def test_flax_model_trains_as_its_plain_twin_and_reloads(tmp_path, monkeypatch):
     pytest.importorskip("optax")
     monkeypatch.chdir(tmp_path)
     names = recipe("A Flax model")
-    x, target, w = (np.asarray(names[name]) for name in ("x", "target", "start"))
+    x, target = np.asarray(names["x"]), np.asarray(names["target"])
+    w = Spec((20, 10), (1, 0), (16, 2), (1, 0)).unpack(names["start"]["params"]["packed"])
     for _ in range(20):
         w = w - 0.1 * 2 * x.T @ (x @ w - target) / target.size
-    np.testing.assert_allclose(names["restored"](jnp.asarray(x)), x @ w, atol=1e-4)
+    np.testing.assert_allclose(names["restored"].apply(names["params"], x), x @ w, atol=1e-4)
     assert names["restored"].tiling == names["model"].tiling
