@@ -43,15 +43,20 @@ def _lower(
     partitioned = _is_partitioned(module.axis_context)
     # XLA would sum an unreduced array before ops that are not marked as it is.
     is_unreduced = bool(operand.sharding.spec.unreduced)
-    by_shard = partitioned and bool(mesh.explicit_axes) and (is_unreduced or not mesh.auto_axes)
+    by_shard = partitioned and bool(mesh.explicit_axes) and not mesh.auto_axes
     local = _sharding.shard_layout(layout, operand if packs else result) if by_shard else layout
     site = Site(
         tuple(ctx.platforms or module.platforms),
         module.lowering_parameters.for_export,
-        partitioned and (bool(mesh.auto_axes) or not by_shard),
+        partitioned and not by_shard,
         find_neighbours(),
     )
     with errors_from("pack" if packs else "unpack"):
+        if is_unreduced and partitioned and not by_shard:
+            raise ValueError(
+                f"the array is unreduced on a mesh with automatic axes {mesh.auto_axes}, which "
+                "this JAX cannot map by shard. Reduce it with jax.sharding.reshard, or upgrade JAX."
+            )
         form = choose(strategy, local, operand.dtype, packs, site).form
     if by_shard and (form is Form.NATIVE or is_unreduced):
         return _lower_by_shard(ctx, operands, local, "native" if form is Form.NATIVE else strategy)

@@ -104,6 +104,10 @@ def test_unreduced_arrays_take_zero_padding_only(axis_types):
         return jax.sharding.reshard(TILING.pack(product, padding_value=value), P())
 
     with jax.set_mesh(mesh):
+        if AUTO in axis_types and jax.__version_info__ < (0, 11):
+            with pytest.raises(ValueError, match="unreduced on a mesh with automatic axes"):
+                jax.jit(functools.partial(run, value=0))(a, b)
+            return
         y = jax.jit(functools.partial(run, value=0))(a, b)
         assert_same_bits(y, spec.pack(iota((5, 8)) @ iota((8, 5))))
         with pytest.raises(ValueError, match="would be summed too"):
