@@ -39,9 +39,11 @@ def steady_heap() -> None:
     pages, as they always do.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        # A thread's own arena unmaps its empty heaps of 64 MB, unless the pad is as large.
+        ctypes.CDLL(None).mallopt(top_pad, 64 << 20)
 
 
 def wait_until_idle() -> None:

@@ -100,6 +100,21 @@ def inlined_jit(function: Callable[..., Any], **options: Any) -> Callable[..., A
     return jax.jit(function, inline=policies.JAX_EARLY if policies else True, **options)
 
 
+def embeds_constants() -> bool:
+    """Whether XLA sees closed-over arrays as constants. Newer JAX passes them as arguments."""
+    return not getattr(jax.config, "jax_use_simplified_jaxpr_constants", True)
+
+
+def has_unfused_jit() -> bool:
+    """Whether XLA's CPU compiler keeps an `unfused_jit` apart, at no cost of a copy."""
+    return jaxlib_is_at_least("0.12.2")
+
+
+def unfused_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A `jit` that XLA compiles on its own, and inlines only afterwards."""
+    return jax.jit(function, inline=jax.Inline.XLA_LATE)
+
+
 def is_plain_jit(eqn: JaxprEqn) -> bool:
     """Whether `eqn` is a nested `jit` that asks for nothing but its body."""
     if eqn.primitive.name != "jit":

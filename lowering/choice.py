@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import enum
 import math
 import reprlib
 from typing import Any, NamedTuple
@@ -13,32 +11,12 @@ import jax
 
 from jaxpack._layout import Layout, format_shape
 from jaxpack.lowering import native, plan, tuning
+from jaxpack.lowering.forms import Form, Site, portable_form
 from jaxpack.lowering.neighbours import Neighbours
-from jaxpack.lowering.stablehlo import merged_transposition
 
 STRATEGIES = ("auto", "native", "portable", "transpose", "update_slice")
 
 _default = jax.make_user_context(default_value="auto")
-
-
-class Form(enum.Enum):
-    """What is emitted."""
-
-    NATIVE = "native"
-    TRANSPOSE = "transpose"
-    MERGED_TRANSPOSE = "merged transpose"
-    UPDATE_SLICE = "update_slice"
-    RESHAPE = "reshape"
-
-
-@dataclasses.dataclass(frozen=True)
-class Site:
-    """Where an op is lowered."""
-
-    platforms: tuple[str, ...]
-    is_export: bool = False
-    is_partitioned: bool = False  # XLA has yet to split the op across devices.
-    neighbours: Neighbours = Neighbours.NONE
 
 
 class Choice(NamedTuple):
@@ -86,7 +64,7 @@ def choose(strategy: str, layout: Layout, dtype: Any, packs: bool, site: Site) -
     if strategy in ("transpose", "update_slice"):
         return Choice(Form(strategy), "it was asked for")
     if strategy == "portable":
-        return Choice(_portable_form(layout, site), "it was asked for")
+        return Choice(portable_form(layout, dtype, packs, site), "it was asked for")
     obstacle = _native_obstacle(layout, dtype, site)
     if strategy == "native":
         if obstacle:
@@ -95,7 +73,7 @@ def choose(strategy: str, layout: Layout, dtype: Any, packs: bool, site: Site) -
             )
         return Choice(Form.NATIVE, "it was asked for")
     if reason := obstacle or _why_xla_is_faster(layout, dtype, packs, site):
-        return Choice(_portable_form(layout, site), reason)
+        return Choice(portable_form(layout, dtype, packs, site), reason)
     return Choice(Form.NATIVE, "the SIMD kernel is faster than XLA's code here")
 
 
@@ -106,7 +84,7 @@ def _native_obstacle(layout: Layout, dtype: Any, site: Site) -> str | None:
         return f"the kernel is for the CPU, and the platform is {' and '.join(site.platforms)}"
     if not layout.is_static:
         return f"the shape {format_shape(layout.packed_shape)} is symbolic"
-    if site.is_partitioned:
+    if site.is_partitioned and not site.knows_shards:
         return "it would gather a sharded array (jax.shard_map and explicit meshes avoid that)"
     if jax.dtypes.itemsize_bits(dtype) < 8:
         return f"{dtype} elements are smaller than a byte"
@@ -139,19 +117,6 @@ def _fuses_badly(layout: Layout, packs: bool, site: Site) -> bool:
     if packs or layout.is_pad_like or site.neighbours is not Neighbours.ELEMENTWISE_USERS:
         return False
     return bool(1 < layout.tile(len(layout.shape) - 1) <= tuning.LONGEST_SLOW_TILE)
-
-
-def _portable_form(layout: Layout, site: Site) -> Form:
-    if layout.is_pad_like:
-        return Form.UPDATE_SLICE if layout.pads else Form.RESHAPE
-    # Merging could put a sharded dimension behind another, or hide a cancellation.
-    if site.is_partitioned or site.neighbours is not Neighbours.NONE or not layout.is_static:
-        return Form.TRANSPOSE
-    # It pays where it lengthens the contiguous run; elsewhere it is as often a loss.
-    shape, permutation = merged_transposition(layout)
-    last = [factor for factor in layout.factors if factor.size != 1][-1]
-    lengthens_run = permutation[-1] == len(shape) - 1 and shape[-1] > last.size
-    return Form.MERGED_TRANSPOSE if lengthens_run else Form.TRANSPOSE
 
 
 def _checked_name(name: Any) -> str:

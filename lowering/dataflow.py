@@ -11,6 +11,7 @@ from jax.extend.core import Var, jaxprs_in_params
 
 from jaxpack._op_kinds import CALLS, RESHAPES
 
+CONSTANT = object()
 _TRANSPARENT = RESHAPES | {"copy", "name", "pvary", "stop_gradient"}
 
 
@@ -41,12 +42,13 @@ class Use(NamedTuple):
 
 
 def producer(value: Any, place: Place) -> Any:
-    """The equation that computes `value`, or None for an input or a constant."""
+    """The equation that computes `value`, `CONSTANT`, or None for an input."""
     while isinstance(value, Var):
         eqn = _links(place.jaxpr).producer.get(value)
         if eqn is None:
-            caller = place.outside()
-            if not caller or value not in place.jaxpr.invars:
+            if value in place.jaxpr.constvars:
+                break
+            if not (caller := place.outside()):
                 return None
             value, place = caller[1].invars[place.jaxpr.invars.index(value)], caller[0]
         elif eqn.primitive.name in CALLS:
@@ -56,7 +58,7 @@ def producer(value: Any, place: Place) -> Any:
             value = eqn.invars[0]
         else:
             return eqn
-    return None
+    return CONSTANT
 
 
 def uses(value: Any, place: Place) -> Iterator[Use]:

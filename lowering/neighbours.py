@@ -10,7 +10,7 @@ from jaxpack import _compat
 from jaxpack._algebra import same_bytes
 from jaxpack._op_kinds import ELEMENTWISE, LAYOUT_CHANGES, REDUCTIONS
 from jaxpack.lowering import tuning
-from jaxpack.lowering.dataflow import Place, Use, producer, uses
+from jaxpack.lowering.dataflow import CONSTANT, Place, Use, producer, uses
 from jaxpack.lowering.stablehlo import merged_transposition
 
 _MOVES = frozenset(
@@ -25,7 +25,7 @@ class Neighbours(enum.Enum):
     NONE = enum.auto()
     BROADCAST = enum.auto()  # Fused, the op would run again for each copy of its result.
     ELEMENTWISE_USERS = enum.auto()  # XLA would fuse the op into them, and that is all.
-    FUSIBLE = enum.auto()  # XLA would fuse the op with a neighbour, or cancel it.
+    FUSIBLE = enum.auto()  # XLA would fuse the op with a neighbour, cancel it, or fold it.
 
 
 def find_neighbours() -> Neighbours:
@@ -38,6 +38,10 @@ def find_neighbours() -> Neighbours:
     if users and all(_repeats(use) for use in users):
         return Neighbours.BROADCAST
     before = producer(eqn.invars[0], place)
+    if before is CONSTANT:
+        if _compat.embeds_constants():
+            return Neighbours.FUSIBLE
+        before = None
     is_fused = before and (before.primitive.name in _FUSED_PRODUCERS or _absorbs(before, eqn))
     if is_fused and not _is_wide_cast(before, result):
         return Neighbours.FUSIBLE

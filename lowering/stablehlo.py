@@ -18,7 +18,7 @@ from jaxpack._layout import Layout, Shape
 
 def pack_by_transpose(x: Any, *padding: Any, layout: Layout, merge: bool = False) -> jax.Array:
     shape, permutation = _transposition(layout, merge)
-    split = lax.reshape(_pad(x, padding, layout), shape)
+    split = lax.reshape(pad(x, padding, layout), shape)
     return lax.reshape(lax.transpose(split, permutation), layout.packed_shape)
 
 
@@ -26,7 +26,7 @@ def unpack_by_transpose(y: Any, *, layout: Layout, merge: bool = False) -> jax.A
     shape, permutation = _transposition(layout, merge)
     reordered = lax.reshape(y, tuple(shape[axis] for axis in permutation))
     split = lax.transpose(reordered, np.argsort(permutation).tolist())
-    return _trim(split, layout)
+    return trim(split, layout)
 
 
 def pack_by_update_slice(x: Any, *padding: Any, layout: Layout) -> jax.Array:
@@ -37,11 +37,11 @@ def pack_by_update_slice(x: Any, *padding: Any, layout: Layout) -> jax.Array:
 
 
 def pack_by_reshape(x: Any, *padding: Any, layout: Layout) -> jax.Array:
-    return lax.reshape(_pad(x, padding, layout), layout.packed_shape)
+    return lax.reshape(pad(x, padding, layout), layout.packed_shape)
 
 
 def unpack_by_slice(y: Any, *, layout: Layout) -> jax.Array:
-    return _trim(y, layout)
+    return trim(y, layout)
 
 
 def on_bits(emit: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
@@ -78,7 +78,7 @@ def _transposition(layout: Layout, merge: bool) -> tuple[Shape, Sequence[int]]:
     return merged_transposition(layout) if merge else (layout.split_shape, layout.permutation)
 
 
-def _pad(x: Any, padding: Sequence[Any], layout: Layout) -> Any:
+def pad(x: Any, padding: Sequence[Any], layout: Layout) -> Any:
     if layout.padded_shape == layout.shape:
         return x
     value = padding[0] if padding else np.zeros((), x.dtype)
@@ -86,7 +86,7 @@ def _pad(x: Any, padding: Sequence[Any], layout: Layout) -> Any:
     return lax.pad(x, value, [(0, padded - size, 0) for size, padded in sizes])
 
 
-def _trim(split: Any, layout: Layout) -> jax.Array:
+def trim(split: Any, layout: Layout) -> jax.Array:
     padded = lax.reshape(split, layout.padded_shape)
     if layout.padded_shape == layout.shape:
         return padded

@@ -40,6 +40,15 @@ TASK = 64 << 10
 # From here a result holds whole 2 MB pages, and the allocator may hand out fresh ones.
 HUGE_PAGES = 4 << 20
 
+# Portable forms on the CPU.
+
+# Under this, XLA's plain loop is over before a second compiled call has paid off.
+SMALLEST_SHAPED_LOOP = 128 << 10
+# Runs up to this long are unrolled, and XLA then vectorises the loop around them.
+ONE_VECTOR = 16
+# XLA writes an innermost axis this short one element at a time, unless it is one integer.
+SHORT_WORD = 4
+
 # Strategy choice.
 
 # Up to this many elements, the custom call's fixed cost outweighs its gain.

@@ -11,7 +11,8 @@ import jax
 
 from jaxpack._explain import diagram, svg
 from jaxpack._layout import Layout, Shape, format_shape
-from jaxpack.lowering.choice import Form, Site, choose, resolve_strategy
+from jaxpack.lowering.choice import choose, resolve_strategy
+from jaxpack.lowering.forms import Form, Site
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

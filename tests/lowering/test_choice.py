@@ -82,6 +82,12 @@ class AutoTest(parameterized.TestCase):
     def test_other_neighbours_do_not(self, function, operand):
         assert native_calls(function, operand) == 1
 
+    def test_a_constant_is_left_to_xla_exactly_where_xla_can_fold_it(self):
+        weights = jnp.asarray(np.random.default_rng(0).random(SHAPE, np.float32))
+        text = stablehlo(lambda: pack(weights))
+        is_embedded = "@main()" in text
+        assert ("jaxpack_copy" in text) != is_embedded
+
     @parameterized.parameters(16, 128)
     def test_a_padded_vector_is_stored_before_it_is_broadcast(self, tile):
         def function(v):
