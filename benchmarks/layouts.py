@@ -53,9 +53,10 @@ def _selected(names: Sequence[str]) -> list[Case]:
 
 
 def _measure(case: Case, peers: Sequence[Any]) -> list[dict[str, Any]]:
-    x = case.source()
-    y = np.ascontiguousarray(case.pack_by_hand(x, np))
-    on_device = jnp.asarray(x), jnp.asarray(y)
+    source = case.source()
+    on_device = jnp.array(source), jnp.array(case.pack_by_hand(source, np))
+    # Views on a CPU, so everyone reads the same pages. NumPy's own would be huge pages.
+    x, y = map(np.asarray, on_device)
 
     def in_jax(pack: Callable[..., Any], unpack: Callable[..., Any]) -> Contender:
         return Contender(jitted_call(pack, on_device[0]), jitted_call(unpack, on_device[1]))
@@ -89,7 +90,8 @@ def _measure(case: Case, peers: Sequence[Any]) -> list[dict[str, Any]]:
                 raise AssertionError(f"{name} gives a wrong {op} of {case.name}")
             else:
                 print(f"{case.name}: {name} gives a wrong {op}", file=sys.stderr)
-        seconds = interleaved(limits | calls, _ROUNDS.value, machine.wait_until_idle)
+        rounds = machine.rounds_for(case.packed_bytes, _ROUNDS.value)
+        seconds = interleaved(limits | calls, rounds, machine.wait_until_idle)
         rounded = {name: float(f"{value:.4g}") for name, value in seconds.items()}
         rows.append({"case": case.name, "op": op, "bytes": case.packed_bytes, "seconds": rounded})
     return rows

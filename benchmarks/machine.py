@@ -46,6 +46,11 @@ def steady_heap() -> None:
         ctypes.CDLL(None).mallopt(top_pad, 64 << 20)
 
 
+def rounds_for(size: int, rounds: int) -> int:
+    """More rounds for small arrays: dispatch is most of their time, and is far less steady."""
+    return rounds if size >= 1 << 20 else 5 * rounds
+
+
 def wait_until_idle() -> None:
     """Lets the previous contender's threads stop spinning, for at most half a second."""
     for _ in range(250):

@@ -63,11 +63,17 @@ def _measure(case: Case, op: str) -> dict[str, float]:
     function, operand, expected = functools.partial(case.tiling.pack, padding_value=0), x, y
     if op == "unpack":
         function, operand, expected = functools.partial(case.tiling.unpack, shape=case.shape), y, x
-    calls = {s: jitted_call(functools.partial(function, strategy=s), operand) for s in strategies}
-    for strategy, call in calls.items():
+    # Strategies that emit the same program share a timing: the least of several noisy
+    # timings of one program would pass for regret.
+    programs, calls = {}, {"copy": jitted_call(jnp.copy, y)}
+    for strategy in strategies:
+        with_strategy = functools.partial(function, strategy=strategy)
+        programs[strategy] = jax.jit(with_strategy).lower(operand).as_text()
+        call = calls.setdefault(programs[strategy], jitted_call(with_strategy, operand))
         if not jnp.array_equal(call(), expected):
             raise AssertionError(f"{strategy} gives a wrong {op} of {case.name}")
-    return interleaved({"copy": jitted_call(jnp.copy, y), **calls}, _ROUNDS.value)
+    seconds = interleaved(calls, machine.rounds_for(case.packed_bytes, _ROUNDS.value))
+    return {"copy": seconds["copy"]} | {s: seconds[text] for s, text in programs.items()}
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import reprlib
 from typing import Any, NamedTuple
@@ -93,24 +94,29 @@ def _native_obstacle(layout: Layout, dtype: Any, site: Site) -> str | None:
 
 def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> str | None:
     elements = math.prod(layout.packed_shape)
-    if layout.is_reshape:
+    if layout.is_reshape and not _copies_slowly(layout, packs, site):
         return "nothing moves"
     if site.neighbours is Neighbours.BROADCAST and len(layout.padded_dims) == 1:
         return None  # XLA would test for padding at every element of the broadcast.
     if elements <= tuning.MOST_PORTABLE_ELEMENTS:
         return "the array is too small to repay a custom call"
-    if layout.is_pad_like and elements * dtype.itemsize < tuning.FRESH_PAGES:
-        return "no element changes its order, and XLA pads and slices as fast as it copies"
-    if site.neighbours is not Neighbours.NONE and not _fuses_badly(layout, packs, site):
+    if site.neighbours.can_fuse and not _fuses_badly(layout, packs, site):
         return "XLA can fuse it with a neighbouring op"
-    is_cached = elements * dtype.itemsize <= tuning.L2_CACHE
-    if is_cached and dtype.itemsize >= tuning.WORD and (packs or not layout.pads):
+    is_cached = elements * dtype.itemsize <= tuning.MOST_CACHED_BYTES
+    if is_cached and dtype.itemsize >= tuning.WORD and not layout.is_pad_like:
         return "within the cache, XLA's loops move elements this wide just as fast"
     if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
         return "too many dimensions are ragged"
-    if plan.cycles_per_element(layout, dtype.itemsize, packs) >= 1:
+    if plan.cycles_per_element(layout, dtype.itemsize, packs) >= tuning.XLA_CYCLES:
         return "its runs are too short and scattered for SIMD"
     return None
+
+
+def _copies_slowly(layout: Layout, packs: bool, site: Site) -> bool:
+    """Whether a reshape must copy, and a new axis of size 1 keeps XLA from using memcpy."""
+    result = layout.packed_shape if packs else layout.shape
+    inner = itertools.dropwhile(lambda size: size == 1, result)
+    return site.neighbours is Neighbours.NONE and 1 in inner
 
 
 def _fuses_badly(layout: Layout, packs: bool, site: Site) -> bool:

@@ -45,7 +45,7 @@ def portable_form(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form:
     if layout.is_pad_like:
         return Form.UPDATE_SLICE if layout.pads else Form.RESHAPE
     # Merging could put a sharded dimension behind another, or hide a cancellation.
-    if site.is_partitioned or site.neighbours is not Neighbours.NONE or not layout.is_static:
+    if site.is_partitioned or site.neighbours.can_fuse or not layout.is_static:
         return Form.TRANSPOSE
     if site.platforms == ("cpu",) and (form := _shaped_loop(layout, dtype, packs)):
         return form

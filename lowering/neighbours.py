@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxpack import _compat
 from jaxpack._algebra import same_bytes
-from jaxpack._op_kinds import ELEMENTWISE, LAYOUT_CHANGES, REDUCTIONS
+from jaxpack._op_kinds import CALLS, ELEMENTWISE, LAYOUT_CHANGES, REDUCTIONS
 from jaxpack.lowering import tuning
 from jaxpack.lowering.dataflow import CONSTANT, Place, Use, producer, uses
 from jaxpack.lowering.stablehlo import merged_transposition
@@ -22,19 +22,25 @@ _FUSED_USERS = _MOVES | REDUCTIONS | {"conv_general_dilated", "dynamic_update_sl
 
 
 class Neighbours(enum.Enum):
-    NONE = enum.auto()
+    NONE = enum.auto()  # The op turns an argument of the program into a result.
+    UNFUSIBLE = enum.auto()  # They need their operands and results in memory anyway.
     BROADCAST = enum.auto()  # Fused, the op would run again for each copy of its result.
     ELEMENTWISE_USERS = enum.auto()  # XLA would fuse the op into them, and that is all.
     FUSIBLE = enum.auto()  # XLA would fuse the op with a neighbour, cancel it, or fold it.
+
+    @property
+    def can_fuse(self) -> bool:
+        return self not in (Neighbours.NONE, Neighbours.UNFUSIBLE)
 
 
 def find_neighbours() -> Neighbours:
     stack = _compat.equations_being_lowered()
     if not stack or stack[0][1].primitive.name not in LAYOUT_CHANGES:
-        return Neighbours.NONE
+        return Neighbours.UNFUSIBLE
     jaxpr, eqn = stack[0]
     place, result = Place(jaxpr, tuple(stack[1:])), eqn.outvars[0]
-    users = [use for use in uses(result, place) if not _is_wide_cast(use.eqn, result)]
+    all_users = list(uses(result, place))
+    users = [use for use in all_users if not _is_wide_cast(use.eqn, result)]
     if users and all(_repeats(use) for use in users):
         return Neighbours.BROADCAST
     before = producer(eqn.invars[0], place)
@@ -49,7 +55,8 @@ def find_neighbours() -> Neighbours:
         return Neighbours.FUSIBLE
     elementwise = [use for use in users if use.eqn.primitive.name in ELEMENTWISE]
     if not elementwise:
-        return Neighbours.NONE
+        is_in_loop = any(call.primitive.name not in CALLS for _, call in place.callers)
+        return Neighbours.UNFUSIBLE if before or all_users or is_in_loop else Neighbours.NONE
     return Neighbours.FUSIBLE if _fuses_further(elementwise) else Neighbours.ELEMENTWISE_USERS
 
 

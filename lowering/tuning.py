@@ -52,12 +52,14 @@ SHORT_WORD = 4
 # Strategy choice.
 
 # Up to this many elements, the custom call's fixed cost outweighs its gain.
-MOST_PORTABLE_ELEMENTS = 1 << 14
+MOST_PORTABLE_ELEMENTS = 1 << 13
 # XLA vectorises its transposes for elements of this size and more.
 WORD = 4
-# glibc maps a result of this size afresh, and only the kernel asks for huge pages.
-FRESH_PAGES = 32 << 20
-# XLA's plain loops take about a cycle an element. The kernel's fixed costs, in cycles:
+# Up to this size, those transposes are as fast as the kernel and its call.
+MOST_CACHED_BYTES = 128 << 10
+# What XLA's plain loops take for each element, in cycles.
+XLA_CYCLES = 1.2
+# The kernel's fixed costs, in cycles.
 BLOCK_CYCLES = 3
 NETWORK_CYCLES = 40
 LOOKUP_CYCLES = 2

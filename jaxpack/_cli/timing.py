@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import random
 import statistics
 import time
@@ -10,7 +11,7 @@ from typing import Any
 
 import jax
 
-_BURST_SECONDS = 0.004
+_BURST_SECONDS = 0.001
 _LONGEST_BURST = 200
 
 
@@ -23,7 +24,7 @@ def interleaved(
 
     Every round gives each callable one short burst, in a shuffled order. A burst's
     first call is not timed: it pays for the caches and the heap that the previous
-    callable left behind.
+    callable left behind. Each round is scaled to the usual pace before medians are taken.
     """
     medians: dict[str, list[float]] = {name: [] for name in calls}
     order = random.Random(0)
@@ -37,7 +38,12 @@ def interleaved(
             while sum(burst) < _BURST_SECONDS and len(burst) < _LONGEST_BURST:
                 burst.append(_seconds(calls[name]))
             medians[name].append(statistics.median(burst))
-    return {name: statistics.median(each) for name, each in medians.items()}
+    paces = [statistics.geometric_mean(each) for each in zip(*medians.values(), strict=True)]
+    usual = statistics.median(paces)
+    return {
+        name: usual * statistics.median(map(operator.truediv, each, paces))
+        for name, each in medians.items()
+    }
 
 
 def jitted_call(function: Callable[..., Any], *args: Any) -> Callable[[], Any]:

@@ -34,8 +34,7 @@ class AutoTest(parameterized.TestCase):
     @parameterized.named_parameters(
         ("small", (64, 64), ((0, 1), (16, 16)), "too small"),
         ("reshape", (1024, 1024), (1, 16), "nothing moves"),
-        ("pad_like", (1024, 1000), (1, 16), "no element changes its order"),
-        ("in_cache", (256, 256), (0, 8), "within the cache"),
+        ("in_cache", (128, 256), (0, 8), "within the cache"),
         ("tiny_blocks", (39480, 8), ((1, 0), (7, 3)), "too short and scattered"),
     )
     def test_xla_is_used_where_it_is_faster(self, shape, layout, reason):
@@ -81,6 +80,17 @@ class AutoTest(parameterized.TestCase):
     )
     def test_other_neighbours_do_not(self, function, operand):
         assert native_calls(function, operand) == 1
+
+    def test_a_lone_pad_gets_the_kernel(self):
+        assert native_calls(lambda x: jaxpack.pack(x, 1, 16, padding_value=0), X) == 1
+
+    def test_a_reshape_gets_the_kernel_only_where_xla_would_copy_it_slowly(self):
+        def reshape(x):
+            return jaxpack.pack(x, (0, 1), (1, 7))
+
+        assert native_calls(reshape, X) == 1
+        assert native_calls(lambda x: reshape(jnp.sort(x)), X) == 0
+        assert native_calls(lambda x: jnp.sort(reshape(x)), X) == 0
 
     def test_a_constant_is_left_to_xla_exactly_where_xla_can_fold_it(self):
         weights = jnp.asarray(np.random.default_rng(0).random(SHAPE, np.float32))

@@ -36,7 +36,7 @@ class EmittedCodeTest(parameterized.TestCase):
         assert unpack == ["transpose 17x8x2x32x16x16", "reshape 136x64x16x16", "slice 129x47x16x16"]
 
     def test_pad_like_case_takes_the_shortcut(self, platform):
-        for strategy in ("update_slice", "portable", "auto"):
+        for strategy in ("update_slice", "portable", *["auto"] * (platform != "cpu")):
             (pack, text), (unpack, _) = self.emitted(platform, LLVM_SHAPE, PAD_LIKE, strategy)
             assert pack[0] == "pad 136x64x16x16"
             assert pack[-1] == "dynamic_update_slice 1x1x1x1x136x64x16x16"
