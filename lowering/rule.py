@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -83,7 +84,8 @@ def _lower(
     # The emitters see plain types; XLA carries the sharding from end to end.
     plain = [ShapedArray(aval.shape, aval.dtype) for aval in ctx.avals_in]  # type: ignore[attr-defined]
     no_mesh = jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ()))
-    with no_mesh, jax.enable_x64(True):  # Words have 64 bits.
+    has_words = form in (Form.WORDS, Form.ISOLATED_WORDS)
+    with no_mesh, jax.enable_x64(True) if has_words else contextlib.nullcontext():
         lower = mlir.lower_fun(emit, multiple_results=False)
         (value,) = lower(ctx.replace(avals_in=plain), *operands, layout=layout)
     return [lower_with_sharding_in_types(ctx, value, result)]

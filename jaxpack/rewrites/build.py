@@ -10,7 +10,6 @@ from jax import lax
 
 from jaxpack import _sharding
 from jaxpack._layout import Layout, Shape
-from jaxpack._mask import real_mask
 from jaxpack._primitives import pack_p, unpack_p, vary_alike
 from jaxpack.rewrites.graph import Graph, Node, Value, bound_value
 
@@ -63,31 +62,6 @@ def scalar(number: Any, dtype: Any) -> Value:
     return bound_value(np.asarray(number).astype(dtype), jax.core.ShapedArray((), dtype))
 
 
-def refill(graph: Graph, y: Value, layout: Layout, padding: Value) -> Value:
-    """The packed array `y` with `padding` in its padding."""
-    if not layout.pads:
-        return y
-    return graph.call(lax.select, mask(graph, y, layout), y, broadcast(graph, padding, y.aval, ()))
-
-
-def shield(graph: Graph, y: Value, layout: Layout) -> Value:
-    """`y` itself, except that no gradient comes back through its padding.
-
-    A zero cotangent times junk can be NaN, so wherever padding has a real source,
-    as in a broadcast or a user's array, it is cut off.
-    """
-    if not layout.pads or y.is_constant or not jax.dtypes.issubdtype(y.aval.dtype, np.inexact):
-        return y
-    return graph.call(_shielded, y, layout=layout)
-
-
-def mask(graph: Graph, y: Value, layout: Layout) -> Value:
-    key = (real_mask, layout, _sharding.explicit_sharding(y.aval))
-    if key not in graph.cache:
-        graph.cache[key] = graph.call(real_mask, layout=layout, sharding=key[2])
-    return graph.cache[key]
-
-
 def fits_sharding(source: Any, layout: Layout) -> bool:
     """Whether an array of type `source` can be packed without moving its shards."""
     spec = source.sharding.spec
@@ -105,18 +79,6 @@ def _params(layout: Layout, strategy: str) -> dict[str, Any]:
     if strategy == "update_slice" and not layout.is_pad_like:
         strategy = "portable"
     return {"layout": layout, "strategy": strategy}
-
-
-def _shielded(y: jax.Array, *, layout: Layout) -> jax.Array:
-    shield = jax.custom_jvp(lambda y: y)
-
-    @shield.defjvp
-    def mask_tangent(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-        (tangent,) = tangents
-        is_real = real_mask(layout, _sharding.explicit_sharding(tangent))
-        return shield(*primals), lax.select(is_real, tangent, lax.full_like(tangent, 0))
-
-    return shield(y)
 
 
 def _varying_like(padding: jax.Array, x: jax.Array) -> jax.Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxpack._algebra import same_bytes
 from jaxpack._layout import Layout
-from jaxpack.rewrites import build
+from jaxpack.rewrites import build, junk
 from jaxpack.rewrites.context import Context, Proposal
 from jaxpack.rewrites.graph import Graph, Node, Value
 
@@ -33,7 +33,7 @@ def refill_padding(node: Node, context: Context) -> Proposal | None:
 
     def refilled(graph: Graph) -> Value:
         y = build.reshape(graph, unpack.inputs[0], node.outputs[0].aval)
-        return build.refill(graph, y, node.params["layout"], node.inputs[1])
+        return junk.refill(graph, y, node.params["layout"], node.inputs[1])
 
     return refilled
 
@@ -41,7 +41,7 @@ def refill_padding(node: Node, context: Context) -> Proposal | None:
 def packed_operand(graph: Graph, unpack: Node, like: Any, layout: Layout) -> Value:
     """The operand of `unpack` as a `layout` array whose padding is junk."""
     y = build.reshape(graph, unpack.inputs[0], like)
-    return y if unpack.has_junk_padding else build.shield(graph, y, layout)
+    return y if unpack.has_junk_padding else junk.shield(graph, y, layout)
 
 
 def _opposite_producer(node: Node, name: str, opposite: str) -> Node | None:

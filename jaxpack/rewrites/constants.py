@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxpack._op_kinds import LAYOUT_CHANGES
-from jaxpack.rewrites import build, views
+from jaxpack.rewrites import build, junk, views
 from jaxpack.rewrites.context import Context, Proposal
 from jaxpack.rewrites.graph import Graph, Node, Value, bound_value
 
@@ -26,7 +26,7 @@ def fold_splat(node: Node, context: Context) -> Proposal | None:
         y = build.broadcast(graph, scalar, node.outputs[0].aval, ())
         if len(node.inputs) == 1 or are_same_scalar(scalar, node.inputs[1]):
             return y
-        return build.refill(graph, y, node.params["layout"], node.inputs[1])
+        return junk.refill(graph, y, node.params["layout"], node.inputs[1])
 
     return splat
 

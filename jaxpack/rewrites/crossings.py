@@ -19,7 +19,7 @@ from jaxpack import _sharding
 from jaxpack._algebra import compose, ungrouped
 from jaxpack._layout import Factor, Layout, Shape
 from jaxpack._op_kinds import CALLS, LAYOUT_CHANGES, REDUCTIONS
-from jaxpack.rewrites import build, lifting, views
+from jaxpack.rewrites import build, junk, lifting, views
 from jaxpack.rewrites.graph import Graph, Node, Value
 
 
@@ -61,9 +61,7 @@ def spread(graph: Graph, y: Value, like: Any, frame: Layout, axes: tuple[int, ..
     full = build.broadcast(graph, y, like, axes)
     kept = {frame.factors[axis].dim for axis in axes}
     return (
-        full
-        if y.is_constant or kept >= set(frame.padded_dims)
-        else build.shield(graph, full, frame)
+        full if y.is_constant or kept >= set(frame.padded_dims) else junk.shield(graph, full, frame)
     )
 
 
@@ -85,6 +83,8 @@ def _elementwise(node: Node, frame: Layout, operand: int | None) -> Crossing | N
             else spread(graph, y, like, frame, axes)
             for y, (_, axes) in zip(operands, parts, strict=True)
         ]
+        if shielded := junk.shielded_once(graph, node, operands, frame):
+            return shielded
         packed = Node(node.primitive, lifting.without_sharding(node.params), operands, node.origin)
         if is_call:
             packed.function = lifting.lifted(node.name, node.params, node.callable(), avals, frame)
@@ -132,7 +132,7 @@ def _pad(node: Node, frame: Layout, operand: int | None) -> Crossing | None:
     def apply(graph: Graph, operands: list[Value]) -> Value:
         y = graph.call(lax.pad, *operands, padding_config=packed_config)
         # lax.pad's gradient in its value sums over the whole array.
-        return y if operands[1].is_constant else build.shield(graph, y, after)
+        return y if operands[1].is_constant else junk.shield(graph, y, after)
 
     operands = [for_shape(node.inputs[0].aval.shape), Layout((), ())]
     return Crossing("propagate_through_pad", operands, after, apply)
@@ -160,9 +160,9 @@ def _reduction(node: Node, frame: Layout, operand: int | None) -> Crossing | Non
         (y,) = operands
         like = _sharding.packed_aval(node.outputs[0].aval, after)
         if needs_identity:
-            y = build.refill(graph, y, frame, build.scalar(identity, dtype))
+            y = junk.refill(graph, y, frame, build.scalar(identity, dtype))
             if node.name in ("reduce_max", "reduce_min") and jnp.issubdtype(dtype, jnp.floating):
-                mask = build.mask(graph, y, frame)
+                mask = junk.mask(graph, y, frame)
                 return graph.call(_extremum, y, mask, reduce=getattr(lax, node.name), axes=axes)
         return graph.add(Node(node.primitive, params, [y], node.origin), [like])[0]
 

@@ -14,8 +14,8 @@ from jaxpack._op_kinds import LAYOUT_CHANGES
 from jaxpack.rewrites import cancel, constants, fold, pads, propagate, scans
 from jaxpack.rewrites.bodies import optimize_bodies
 from jaxpack.rewrites.context import Context, LocalRewrite
-from jaxpack.rewrites.graph import Graph, Node, layout_changes
-from jaxpack.rewrites.report import layout_change
+from jaxpack.rewrites.graph import Graph, Node
+from jaxpack.rewrites.report import changes_in, layout_change
 
 # Every kept rewrite lowers the cost, so this is only a guard against a wrong estimate.
 _MOST_ROUNDS = 200
@@ -27,7 +27,7 @@ def _sweep(rewrites: Sequence[LocalRewrite], graph: Graph, context: Context) -> 
     pending = graph.schedule()[::-1]
     while pending:
         node = pending.pop()
-        if node.is_dead or node.name not in _REWRITTEN_OPS:
+        if node.is_dead:
             continue
         for rewrite in rewrites:
             proposal = rewrite(node, context)
@@ -46,15 +46,6 @@ def _sweep(rewrites: Sequence[LocalRewrite], graph: Graph, context: Context) -> 
             break
     return changed
 
-
-_REWRITTEN_OPS = LAYOUT_CHANGES | {
-    "broadcast_in_dim",
-    "pad",
-    "reshape",
-    "slice",
-    "squeeze",
-    "transpose",
-}
 
 # A pass runs only when those before it have nothing left to do.
 _PASSES: Sequence[Callable[[Graph, Context], bool]] = (
@@ -101,13 +92,8 @@ def optimized_graph(
             context.kept.append(layout_change(node.name, layout, dtype, _why_kept(node)))
         elif not optimize_bodies(node, functools.partial(optimized_graph, context)):
             reason = f"it is inside {node.name}, which is left alone"
-            context.kept += [
-                layout_change(
-                    eqn.primitive.name, eqn.params["layout"], eqn.outvars[0].aval.dtype, reason
-                )
-                for body in jaxprs_in_params(node.params)
-                for eqn in layout_changes(body)
-            ]
+            for body in jaxprs_in_params(node.params):
+                context.kept += changes_in(body, reason)
     return graph
 
 

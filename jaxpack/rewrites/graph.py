@@ -28,6 +28,7 @@ class Value:
     producer: Node | None = None
     bound: Any = None  # The literal, or the array or tracer that is closed over.
     is_constant: bool = False  # It can be computed before the program runs.
+    shields: Any = None  # The layout whose padding gets no gradient through this identity.
     users: dict[Node, None] = dataclasses.field(default_factory=dict)
 
     @property

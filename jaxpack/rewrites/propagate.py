@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from jaxpack import _sharding
 from jaxpack._algebra import same_bytes, ungrouped
 from jaxpack._layout import Layout
-from jaxpack.rewrites import build, views
+from jaxpack.rewrites import build, junk, views
 from jaxpack.rewrites.cancel import packed_operand
 from jaxpack.rewrites.context import Context, Proposal
 from jaxpack.rewrites.costs import Ledger
@@ -35,7 +35,7 @@ def propagate_through_broadcast(node: Node, context: Context) -> Proposal | None
         y = _Packer(graph, node.params["strategy"]).packed(node.inputs[0], ungrouped(layout))
         y = build.reshape(graph, y, node.outputs[0].aval)
         is_observed = layout.pads and not node.has_junk_padding
-        return build.refill(graph, y, layout, node.inputs[1]) if is_observed else y
+        return junk.refill(graph, y, layout, node.inputs[1]) if is_observed else y
 
     return hoisted
 

@@ -10,6 +10,7 @@ from typing import Any
 from jax.extend import source_info_util
 
 from jaxpack._layout import Layout, Shape, format_shape
+from jaxpack.rewrites.graph import layout_changes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,6 +96,13 @@ class Report:
             lines.append(f"{title}:" if counts else f"{title}: none")
             lines += [f"  {count} x {text}" for text, count in counts.items()]
         return "\n".join(lines)
+
+
+def changes_in(jaxpr: Any, reason: str = "") -> tuple[LayoutChange, ...]:
+    return tuple(
+        layout_change(eqn.primitive.name, eqn.params["layout"], eqn.outvars[0].aval.dtype, reason)
+        for eqn in layout_changes(jaxpr)
+    )
 
 
 def layout_change(op: str, layout: Layout, dtype: Any, reason: str = "") -> LayoutChange:

@@ -23,7 +23,7 @@ def hoist_packs_out_of_scans(graph: Graph, context: Context) -> bool:
     The outer pack then folds, and the inner pair cancels.
     """
     for node in graph.schedule():
-        found = _packed_constant(node, context) if node.name == "scan" else None
+        found = _packed_constant(graph, node, context) if node.name == "scan" else None
         if found is None or not context.allows(_NAME, node):
             continue
         context.record(_NAME, node)
@@ -35,7 +35,9 @@ def hoist_packs_out_of_scans(graph: Graph, context: Context) -> bool:
     return False
 
 
-def _packed_constant(scan: Node, context: Context) -> tuple[int, Layout, Layout] | None:
+def _packed_constant(
+    graph: Graph, scan: Node, context: Context
+) -> tuple[int, Layout, Layout] | None:
     """The operand's position, the layout of a slice, and that of the whole stack."""
     body = scan.params["jaxpr"]
     scanned = [
@@ -45,8 +47,10 @@ def _packed_constant(scan: Node, context: Context) -> tuple[int, Layout, Layout]
     ]
     if not scanned or not scan.outputs:
         return None
-    inner = Graph(body.jaxpr, body.consts, [None] * len(scan.inputs))
-    inner.schedule()
+    if (_NAME, body) not in graph.cache:
+        graph.cache[_NAME, body] = Graph(body.jaxpr, body.consts, [None] * len(scan.inputs))
+        graph.cache[_NAME, body].schedule()
+    inner = graph.cache[_NAME, body]
     for position in scanned:
         users, aval = list(inner.inputs[position].users), scan.inputs[position].aval
         if len(users) != 1 or users[0].name != "pack" or not aval.shape[1:]:

@@ -14,8 +14,8 @@ from jaxpack import _compat
 from jaxpack._arguments import as_int, errors_from
 from jaxpack.rewrites.context import Context
 from jaxpack.rewrites.driver import optimized_graph
-from jaxpack.rewrites.graph import layout_changes
-from jaxpack.rewrites.report import Report, Rewrite, layout_change
+from jaxpack.rewrites.graph import Graph
+from jaxpack.rewrites.report import Report, Rewrite, changes_in
 
 
 def optimize(
@@ -49,27 +49,27 @@ def optimize(
       (2, 0)
     """
     with errors_from("optimize"):
-        for name, value in (("fn", fn), ("control", control or callable)):
-            if not callable(value):
-                raise TypeError(f"{name} must be a function, got {reprlib.repr(value)}.")
+        if not callable(fn):
+            raise TypeError(f"fn must be a function, got {reprlib.repr(fn)}.")
+        if control is not None and not callable(control):
+            raise TypeError(f"control must be a function or None, got {reprlib.repr(control)}.")
         if as_int("constant_limit", constant_limit) < 0:
             raise ValueError(f"constant_limit is {constant_limit}. Pass 0 or more bytes.")
 
+    def rewrite(traced: Any) -> tuple[Graph, Context]:
+        context = Context(optimized_graph, control, constant_limit)
+        unknown = [None] * len(traced.in_avals)
+        return optimized_graph(context, traced.jaxpr, traced.consts, unknown), context
+
     def rewritten(signature: _Signature, arrays: list[Any]) -> Any:
         traced, results = jax.make_jaxpr(signature.bind(fn), return_shape=True)(*arrays)
-        context = Context(optimized_graph, control, constant_limit)
-        graph = optimized_graph(context, traced.jaxpr, traced.consts, [None] * len(arrays))
+        graph, _ = rewrite(traced)
         return jax.tree.unflatten(jax.tree.structure(results), graph.run(*arrays))
 
     def reported(signature: _Signature, arrays: list[Any]) -> Report:
         traced = jax.make_jaxpr(signature.bind(fn))(*arrays)
-        context = Context(optimized_graph, control, constant_limit)
-        optimized_graph(context, traced.jaxpr, traced.consts, [None] * len(arrays))
-        before = (
-            layout_change(eqn.primitive.name, eqn.params["layout"], eqn.outvars[0].aval.dtype)
-            for eqn in layout_changes(traced.jaxpr)
-        )
-        return Report(tuple(context.done), tuple(before), tuple(context.kept))
+        _, context = rewrite(traced)
+        return Report(tuple(context.done), changes_in(traced.jaxpr), tuple(context.kept))
 
     rewritten.__name__ = getattr(fn, "__name__", "optimized")
     optimized: Any = functools.wraps(fn, updated=())(

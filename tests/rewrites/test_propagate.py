@@ -5,7 +5,7 @@ import pytest
 from jax import lax
 
 import jaxpack
-from tests.checks import layout_changes
+from tests.checks import layout_changes, primitives
 from tests.oracle import iota
 from tests.rewrites.checks import assert_close, check
 
@@ -187,6 +187,29 @@ def test_junk_in_the_padding_reaches_no_gradient():
     np.testing.assert_allclose(w_bar, np.log(6), rtol=1e-6)
     np.testing.assert_allclose(y_bar, [[1, 1 / 2], [1 / 3, 0]], rtol=1e-6)
     assert np.isfinite(jax.hessian(lambda w: loss(w * w, y))(1.0))
+
+
+@pytest.mark.parametrize("argnums", [0, 1, 2, (0, 1, 2)])
+def test_junk_reaches_no_derivative_of_a_scale_or_a_bias(argnums):
+    def loss(y, scale, bias):
+        return jnp.sum(jnp.sin(bias - scale * jnp.log(TILING.unpack(y, SHAPE) ** 2) * scale))
+
+    optimized, args = jaxpack.optimize(loss), (Y, ROW, ROW[::-1])
+    assert not any(len(change.shape) == 3 for change in optimized.report(*args).after)
+
+    def derivatives(function):
+        first = jax.grad(function, argnums)
+        second = jax.grad(lambda *a: sum(g.sum() for g in jax.tree.leaves(first(*a))), (0, 1, 2))
+        return first(*args), second(*args), jax.jacfwd(function, argnums)(*args)
+
+    actual, expected = (jax.jit(derivatives, static_argnums=0)(f) for f in (optimized, loss))
+    assert all(np.isfinite(each).all() for each in jax.tree.leaves(expected))
+    assert_close(actual, expected)
+
+
+def test_a_layers_scale_and_bias_share_one_shield():
+    layer = between(lambda x, row: x * row + row)
+    assert primitives(jaxpack.optimize(layer), Y, ROW).count("custom_jvp_call") == 2
 
 
 @pytest.mark.parametrize("tiles", [(16, 1), (16, 16), (8, 128)])

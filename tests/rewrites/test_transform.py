@@ -217,6 +217,8 @@ def test_long_programs_need_no_deep_recursion():
 def test_bad_options_are_named():
     with pytest.raises(TypeError, match="fn must be a function, got 3"):
         jaxpack.optimize(3)
+    with pytest.raises(TypeError, match="control must be a function or None, got False"):
+        jaxpack.optimize(layer, control=False)
     with pytest.raises(ValueError, match="constant_limit is -1"):
         jaxpack.optimize(layer, constant_limit=-1)
     with pytest.raises(TypeError, match="neither an array nor hashable"):
