@@ -8,8 +8,6 @@ from __future__ import annotations
 import argparse
 import functools
 import pathlib
-import statistics
-import timeit
 from collections.abc import Callable
 
 import jax
@@ -17,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import skimage.data
 from huggingface_hub import hf_hub_download
+from paired_timing import milliseconds
 from PIL import Image, ImageOps
 from safetensors import safe_open
 
@@ -80,11 +79,7 @@ def load_photo(path: pathlib.Path | None) -> jax.Array:
 def print_speeds(
     title: str, ours: Callable[[], jax.Array], theirs: Callable[[], jax.Array]
 ) -> None:
-    def seconds(call: Callable[[], jax.Array]) -> float:
-        return timeit.timeit(lambda: call().block_until_ready(), number=5) / 5
-
-    rounds = [(seconds(ours), seconds(theirs)) for _ in range(21)]
-    fast, slow = (statistics.median(times) * 1e3 for times in zip(*rounds, strict=True))
+    fast, slow = milliseconds(ours, theirs)
     print(f"{title}: jaxpack {fast:.3f} ms, hand-written {slow:.3f} ms, speed-up {slow / fast:.2f}")
 
 
