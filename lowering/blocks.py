@@ -31,12 +31,18 @@ class Kind(enum.IntEnum):
     DEINTERLEAVE: the reverse. A `PADDING_ROW` is dropped.
     SHUFFLE: write `length` bytes, each 16 of them looked up in `width` windows that
       start at `rows`. `pieces` holds 16 byte indices for each window, 255 for none.
+    GATHER: read `length` bytes at each offset of `rows`, and write them end to end.
+      `lines` are their cache lines, to prefetch.
+    RELAY: the next `width` nests fill a scratch buffer of `length` bytes, and the
+      `tail` nests after them drain it.
     """
 
     RUN = 0
     INTERLEAVE = 1
     DEINTERLEAVE = 2
     SHUFFLE = 3
+    GATHER = 4
+    RELAY = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Block:
 def choose_block(box: Box, width: int, packs: bool) -> tuple[Block, Carving] | None:
     """The fastest block for a merged box, or None if none takes in its padded loop."""
     chosen = None
-    for carve in (_network, _shuffle, _run):
+    for carve in (_network, _shuffle, _gather, _run):
         carving = Carving(box)
         block = carve(carving, width, packs)
         if not block or any(loop.padding for loop in carving.free):
@@ -62,7 +68,7 @@ def choose_block(box: Box, width: int, packs: bool) -> tuple[Block, Carving] | N
         if carve is _network and block.length * len(block.rows) < tuning.SMALLEST_NETWORK:
             chosen = block, carving  # Unless a shuffle can take several such blocks at once.
         else:
-            return (chosen if carve is _run else None) or (block, carving)
+            return (chosen if carve in (_run, _gather) else None) or (block, carving)
     return chosen
 
 
@@ -81,6 +87,24 @@ def _run(carving: Carving, width: int, packs: bool) -> Block | None:
     loop = carving.take(loop, tuning.LONGEST_RUN // width, "write") if loop else Loop(1, 0, 0)
     padding = loop.size if carving.box.is_fill else loop.padding
     return Block(Kind.RUN, (loop.size - padding) * width, tail=padding * width)
+
+
+def _gather(carving: Carving, width: int, packs: bool) -> Block | None:
+    """A table of short runs, which spares them the loops."""
+    run = _run_loop(carving, width)
+    if carving.box.is_fill or (run and (run.padding or run.size * width >= LANE)):
+        return None
+    length = total = width * (carving.take(run, run.size, "write").size if run else 1)
+    loops = []
+    while (room := tuning.GATHER_RUNS * length // total) > 1:
+        loop = carving.next_loop("write", total)
+        if loop is None or loop.padding:
+            break
+        loops.append(carving.take(loop, room, "write"))
+        total *= loops[-1].size
+    rows = _offsets(loops, "read")
+    lines = np.unique(rows // tuning.CACHE_LINE) * tuning.CACHE_LINE
+    return Block(Kind.GATHER, length, rows=_ints(rows), lines=_ints(lines)) if loops else None
 
 
 def _network(carving: Carving, width: int, packs: bool) -> Block | None:
@@ -181,9 +205,11 @@ def _shuffle(carving: Carving, width: int, packs: bool) -> Block | None:
     lanes = [sources[min(at, length - LANE) :][:LANE] for at in range(0, length, LANE)]
     lookups = [_windows(lane, last_start) for lane in lanes]
     windows = max(map(len, lookups))
-    # A run takes one move if it is a power of two, else two, and more with padding.
-    moves = 1 + (run_bytes.bit_count() > 1) + bool(run and run.padding)
-    if windows * run_bytes >= LANE * moves:
+    # A padded run takes two moves or three, and any other can be gathered.
+    if run and run.padding:
+        if windows * run_bytes >= LANE * (2 + (run_bytes.bit_count() > 1)):
+            return None
+    elif tuning.LOOKUP_CYCLES * (windows + 1) * run_bytes > tuning.GATHER_CYCLES * LANE:
         return None
     unused = (0, np.full(LANE, 255, np.uint8))
     table = [entry for each in lookups for entry in each + [unused] * (windows - len(each))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal, TypeAlias
 
 from jaxpack.lowering import tuning
@@ -29,6 +30,9 @@ class Carving:
             if getattr(loop, side) == width:
                 width *= loop.size
         return width
+
+    def points(self) -> int:
+        return math.prod(loop.size for loop in self.taken)
 
     def take(self, loop: Loop, steps: int, side: Side) -> Loop:
         """Takes about `steps` steps of `loop`, or all of it if that is not many more."""

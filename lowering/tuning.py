@@ -17,10 +17,17 @@ NARROW_BLOCK = 2 << 10
 SMALLEST_NETWORK = 128
 # A shuffle's tables are larger than the bytes they move, so its block is short.
 SHUFFLE_BLOCK = 256
+# Enough to hide the loop around a gather, and few enough for its lines to stay in L1.
+GATHER_RUNS = 64
 # Longer runs are cut, so that threads can share them.
 LONGEST_RUN = 16 << 10
 # Padding is written in the same pass as its tile if the tile has no more rows.
 MOST_PADDED_ROWS = 256
+
+# A block that takes more cycles a byte than this is slower than two copies.
+SLOW_BLOCK = 0.4
+# A relay's scratch buffer shares the L1 cache with the lines that pass through it.
+RELAY = 16 << 10
 
 # Loop order.
 
@@ -63,6 +70,10 @@ XLA_CYCLES = 1.2
 BLOCK_CYCLES = 3
 NETWORK_CYCLES = 40
 LOOKUP_CYCLES = 2
+GATHER_CYCLES = 1.2
+# What a network spends on each byte, and a relay on starting one of its nests.
+NETWORK_BYTE_CYCLES = 0.1
+LEG_CYCLES = 150
 # Fused into a user, an unpack divides by the last tile at every element. Longer
 # tiles than this make XLA's loop fast again.
 LONGEST_SLOW_TILE = 64

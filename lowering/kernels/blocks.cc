@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, with JAXPACK_SIMD as its name.
 
+#include "gather.h"
 #include "network.h"
 #include "run.h"
 #include "shuffle.h"
@@ -14,6 +15,8 @@ MoveBlocks Choose(const Nest& nest) {
       return ChooseNetwork<false>(nest);
     case kShuffle:
       return ChooseShuffles(nest);
+    case kGather:
+      return ChooseGathers(nest);
     default:
       return ChooseRuns(nest);
   }

@@ -9,6 +9,8 @@
 #include <sys/mman.h>
 #endif
 
+#include "walk.h"
+
 namespace jaxpack {
 namespace {
 
@@ -23,13 +25,31 @@ void AskForHugePages([[maybe_unused]] char* result, [[maybe_unused]] int64_t byt
 #endif
 }
 
+void Relay(const Part& part, const Buffers& buffers, const SimdLevel& simd, int64_t begin,
+           int64_t end) {
+  alignas(kCacheLine) char scratch[kScratchBytes];
+  auto run = [&](const std::vector<Nest>& nests, const Buffers& sides) {
+    for (const Nest& nest : nests) simd.choose(nest)(nest, sides, 0, nest.blocks);
+  };
+  Walk(part.nest, buffers, begin, end, [&](const char* from, char* to) {
+    run(part.fill, {from, scratch, {}});
+    run(part.drain, {scratch, to, {}});
+  });
+}
+
 // Task t moves the t-th fraction of every nest. Nests all follow the writes, so
 // edge tiles are moved while the interior beside them is still in cache.
 void RunTask(const Plan& plan, const Buffers& buffers, const SimdLevel& simd, int64_t task) {
-  for (const Nest& nest : plan.nests) {
+  for (const Part& part : plan.parts) {
+    const Nest& nest = part.nest;
     auto cut = [&](int64_t at) { return static_cast<int64_t>(Wide{nest.blocks} * at / plan.tasks); };
     const int64_t begin = cut(task), end = cut(task + 1);
-    if (begin < end) simd.choose(nest)(nest, buffers, begin, end);
+    if (begin == end) continue;
+    if (nest.kind == kRelay) {
+      Relay(part, buffers, simd, begin, end);
+    } else {
+      simd.choose(nest)(nest, buffers, begin, end);
+    }
   }
 }
 

@@ -13,11 +13,19 @@ namespace jaxpack {
 constexpr int kLane = 16;  // Bytes. Every shuffle stays inside one lane.
 constexpr int kCacheLine = 64;
 constexpr int kStageBytes = 32 << 10;
+constexpr int kScratchBytes = 32 << 10;
 constexpr int kMaxLoops = 64;
 constexpr int64_t kPaddingRow = -1;
 
 // The block kinds. lowering/blocks.py describes each and its fields.
-enum Kind : int64_t { kRun = 0, kInterleave = 1, kDeinterleave = 2, kShuffle = 3 };
+enum Kind : int64_t {
+  kRun = 0,
+  kInterleave = 1,
+  kDeinterleave = 2,
+  kShuffle = 3,
+  kGather = 4,
+  kRelay = 5,
+};
 
 struct Loop {
   int64_t size, read, write;  // Strides are in bytes.

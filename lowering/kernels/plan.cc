@@ -81,6 +81,16 @@ bool MeasureNetwork(const Nest& nest, Reach& reach) {
   return rows_end >= 0 && pieces_end >= 0;
 }
 
+bool MeasureGather(const Nest& nest, Reach& reach) {
+  const Table rows = nest.rows;
+  if (rows.size < 1 || nest.length < 1 || nest.length > kLane) return false;
+  const Wide wide_end = TableEnd({rows.data, rows.size - 1}, 2 * nest.length, false);
+  const Wide last_end = TableEnd({rows.data + rows.size - 1, 1}, nest.length, false);
+  const Wide written = Wide{nest.length} * rows.size;
+  reach = {std::max(wide_end, last_end), written, written};
+  return wide_end >= 0 && last_end >= 0;
+}
+
 bool Measure(const Nest& nest, Reach& reach) {
   switch (nest.kind) {
     case kRun:
@@ -89,18 +99,39 @@ bool Measure(const Nest& nest, Reach& reach) {
     case kInterleave:
     case kDeinterleave:
       return MeasureNetwork(nest, reach);
+    case kGather:
+      return MeasureGather(nest, reach);
     case kShuffle:
       reach = {TableEnd(nest.rows, kLane, false), nest.length, nest.length};
       return reach.read > 0 && nest.length >= kLane &&
              nest.rows.size == Wide{(nest.length + kLane - 1) / kLane} * nest.width &&
              nest.pieces.size == 2 * nest.rows.size;
+    case kRelay:
+      break;  // Relays do not nest.
   }
   return false;
 }
 
-const char* CheckNest(Nest& nest, int64_t operand_bytes, int64_t result_bytes) {
-  Reach reach;
-  if (!Measure(nest, reach) || reach.written < 1) return "a block is malformed";
+constexpr const char* kCutShort = "the plan is cut short or holds a word out of range";
+
+bool Read(Reader& reader, Nest& nest) {
+  nest.kind = static_cast<Kind>(reader.Word());
+  for (int64_t* field : {&nest.width, &nest.length, &nest.tail, &nest.staged, &nest.read,
+                         &nest.write, &nest.read_ahead, &nest.write_ahead}) {
+    *field = reader.Word();
+  }
+  nest.rows = reader.Records(1);
+  nest.pieces = reader.Records(1);
+  nest.lines = reader.Records(1);
+  const Table loops = reader.Records(3);
+  nest.loops = reinterpret_cast<const Loop*>(loops.data);
+  nest.depth = loops.size;
+  return !reader.failed();
+}
+
+// Extends the reach of one block to that of the nest, which must stay inside both buffers.
+const char* CheckLoops(Nest& nest, int64_t operand_bytes, int64_t result_bytes, Reach& reach) {
+  if (reach.written < 1) return "a block is malformed";
   if (nest.depth < 1 || nest.depth > kMaxLoops) return "a nest has a bad depth";
   if (reach.written > result_bytes) return "a block is larger than the result";
   Wide blocks = 1;
@@ -115,11 +146,44 @@ const char* CheckNest(Nest& nest, int64_t operand_bytes, int64_t result_bytes) {
     reach.read += Wide{loop.size - 1} * loop.read;
     reach.write += Wide{loop.size - 1} * loop.write;
   }
-  if (nest.read + reach.read > operand_bytes) return "a nest reads past the operand";
-  if (nest.write + reach.write > result_bytes) return "a nest writes past the result";
   nest.blocks = static_cast<int64_t>(blocks);
   nest.block_bytes = static_cast<int64_t>(reach.written);
+  reach = {nest.read + reach.read, nest.write + reach.write, blocks * reach.written};
+  if (reach.read > operand_bytes) return "a nest reads past the operand";
+  return reach.write > result_bytes ? "a nest writes past the result" : nullptr;
+}
+
+// Reads one side of a relay: `count` plain nests, and how far they reach together.
+const char* ReadLeg(Reader& reader, int64_t count, int64_t operand_bytes, int64_t result_bytes,
+                    std::vector<Nest>& nests, Reach& all) {
+  for (; count > 0; --count) {
+    Nest& nest = nests.emplace_back();
+    Reach reach;
+    if (!Read(reader, nest)) return kCutShort;
+    if (!Measure(nest, reach)) return "a block is malformed";
+    if (const char* error = CheckLoops(nest, operand_bytes, result_bytes, reach)) return error;
+    all = {std::max(all.read, reach.read), std::max(all.write, reach.write),
+           all.written + reach.written};
+  }
   return nullptr;
+}
+
+const char* ReadPart(Reader& reader, int64_t operand_bytes, int64_t result_bytes, Part& part,
+                     Reach& reach) {
+  Nest& nest = part.nest;
+  if (!Read(reader, nest)) return kCutShort;
+  if (nest.kind == kRelay) {
+    if (nest.length > kScratchBytes) return "a relay is larger than its scratch buffer";
+    Reach in, out;
+    const char* error = ReadLeg(reader, nest.width, operand_bytes, nest.length, part.fill, in);
+    if (!error) error = ReadLeg(reader, nest.tail, nest.length, result_bytes, part.drain, out);
+    if (error) return error;
+    if (in.written != nest.length) return "a relay does not fill its scratch buffer";
+    reach = {in.read, out.write, out.written};
+  } else if (!Measure(nest, reach)) {
+    return "a block is malformed";
+  }
+  return CheckLoops(nest, operand_bytes, result_bytes, reach);
 }
 
 }  // namespace
@@ -133,24 +197,14 @@ const char* ParsePlan(const int64_t* words, size_t count, int64_t operand_bytes,
   plan.huge_pages = reader.Word() != 0;
   Wide written = 0;
   while (!reader.failed() && !reader.done()) {
-    Nest nest{};
-    nest.kind = static_cast<Kind>(reader.Word());
-    for (int64_t* field : {&nest.width, &nest.length, &nest.tail, &nest.staged,
-                           &nest.read, &nest.write, &nest.read_ahead, &nest.write_ahead}) {
-      *field = reader.Word();
+    Part& part = plan.parts.emplace_back();
+    Reach reach;
+    if (const char* error = ReadPart(reader, operand_bytes, result_bytes, part, reach)) {
+      return error;
     }
-    nest.rows = reader.Records(1);
-    nest.pieces = reader.Records(1);
-    nest.lines = reader.Records(1);
-    Table loops = reader.Records(3);
-    if (reader.failed()) break;
-    nest.loops = reinterpret_cast<const Loop*>(loops.data);
-    nest.depth = loops.size;
-    if (const char* error = CheckNest(nest, operand_bytes, result_bytes)) return error;
-    written += Wide{nest.blocks} * nest.block_bytes;
-    plan.nests.push_back(nest);
+    written += reach.written;
   }
-  if (reader.failed()) return "the plan is cut short or holds a word out of range";
+  if (reader.failed()) return kCutShort;
   return written == result_bytes ? nullptr : "the plan does not cover the result";
 }
 

@@ -13,8 +13,14 @@ namespace jaxpack {
 
 using Wide = __int128;
 
+// A nest, and if it is a relay, the nests that fill and then drain its scratch buffer.
+struct Part {
+  Nest nest;
+  std::vector<Nest> fill, drain;
+};
+
 struct Plan {
-  std::vector<Nest> nests;  // They point into the words that were parsed.
+  std::vector<Part> parts;  // They point into the words that were parsed.
   int64_t workers = 1;      // How many threads the copy is worth.
   int64_t tasks = 1;        // Into how many parts the work is cut.
   bool huge_pages = false;

@@ -1,0 +1,91 @@
+"""A box as loop nests around blocks, with the loops ordered for the caches."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+
+from jaxpack.lowering import boxes, tuning
+from jaxpack.lowering.blocks import Block, Kind, choose_block
+from jaxpack.lowering.boxes import Box, Loop
+from jaxpack.lowering.carving import Carving, Side
+
+
+@dataclasses.dataclass(frozen=True)
+class Nest:
+    block: Block
+    read: int
+    write: int
+    loops: tuple[Loop, ...]  # Innermost first.
+    ahead: tuple[int, int]  # Prefetch distances, to read and to write.
+    legs: tuple[Nest, ...] = ()  # Of a relay.
+
+    def cycles(self) -> float:
+        """A rough cost of the instructions, which leaves out waiting for memory."""
+        block, rows = self.block, len(self.block.rows)
+        each: float = tuning.BLOCK_CYCLES
+        if block.kind is Kind.SHUFFLE:
+            each += tuning.LOOKUP_CYCLES * rows
+        elif block.kind is Kind.GATHER:
+            each += tuning.GATHER_CYCLES * (rows + len(block.lines))
+        elif block.kind is Kind.RELAY:
+            each += sum(tuning.LEG_CYCLES + leg.cycles() for leg in self.legs)
+        elif block.kind is not Kind.RUN:
+            each = tuning.NETWORK_CYCLES + tuning.NETWORK_BYTE_CYCLES * rows * block.length
+        return each * math.prod(loop.size for loop in self.loops)
+
+
+def box_nests(whole: Box, width: int, packs: bool) -> Iterator[Nest]:
+    pending = [whole]
+    while pending:
+        box = boxes.merged(pending.pop())
+        chosen = choose_block(box, width, packs)
+        if chosen is None:
+            pending += boxes.without_padded_loop(box, writes_padding=packs)
+            continue
+        yield nest_around(*chosen, width)
+        pending += chosen[1].leftovers
+
+
+def nest_around(block: Block, carving: Carving, width: int) -> Nest:
+    """The free loops of `carving`, around the block that it has taken."""
+    block_bytes, in_block = width * carving.points(), len(carving.taken)
+    if not carving.box.is_fill:
+        lengthen_streams(carving, width, tuning.CACHE_TILE, tuning.STREAM)
+    inner, outer = map(_in_write_order, (carving.taken[in_block:], carving.free))
+    loops = inner + outer or [Loop(1, 0, 0)]
+    return Nest(
+        block, carving.box.read, carving.box.write, tuple(loops), _ahead(loops, block_bytes)
+    )
+
+
+def lengthen_streams(carving: Carving, width: int, most_bytes: int, stream: int) -> None:
+    """Takes loops that lengthen the shorter of the two streams, up to `stream` bytes."""
+    growing: list[Side] = ["write", "read"]
+    while growing:
+        side = min(growing, key=lambda side: carving.span(side, width))
+        span = carving.span(side, width)
+        steps = min(most_bytes // (width * carving.points()), stream // span)
+        loop = carving.next_loop(side, span)
+        if loop is None or steps < 2:
+            growing.remove(side)
+        else:
+            carving.take(loop, steps, side)
+
+
+def _in_write_order(loops: Sequence[Loop]) -> list[Loop]:
+    return list(boxes.merged(boxes.Box(0, 0, tuple(loops))).loops)
+
+
+def _ahead(loops: Sequence[Loop], block_bytes: int) -> tuple[int, int]:
+    """The offsets of the block that runs about `PREFETCH_DISTANCE` bytes later."""
+    steps = -(-tuning.PREFETCH_DISTANCE // block_bytes)
+    for loop in loops:
+        # A smaller move would name a cache line that is already in use.
+        stride = max(1, min(loop.read or loop.write, loop.write))
+        leap = max(steps, -(-2 * tuning.CACHE_LINE // stride))
+        if 2 * leap <= loop.size:
+            return leap * loop.read, leap * loop.write
+        steps = -(-steps // loop.size)
+    return 0, 0
