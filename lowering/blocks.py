@@ -103,8 +103,10 @@ def _gather(carving: Carving, width: int, packs: bool) -> Block | None:
         loops.append(carving.take(loop, room, "write"))
         total *= loops[-1].size
     rows = _offsets(loops, "read")
+    if len(rows) < tuning.FEWEST_GATHER_RUNS:
+        return None
     lines = np.unique(rows // tuning.CACHE_LINE) * tuning.CACHE_LINE
-    return Block(Kind.GATHER, length, rows=_ints(rows), lines=_ints(lines)) if loops else None
+    return Block(Kind.GATHER, length, rows=_ints(rows), lines=_ints(lines))
 
 
 def _network(carving: Carving, width: int, packs: bool) -> Block | None:

@@ -107,7 +107,8 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
         return "within the cache, XLA's loops move elements this wide just as fast"
     if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
         return "too many dimensions are ragged"
-    if plan.cycles_per_element(layout, dtype.itemsize, packs) >= tuning.XLA_CYCLES:
+    xla_cycles = tuning.XLA_SLICING_CYCLES if layout.pads and not packs else tuning.XLA_CYCLES
+    if plan.cycles_per_element(layout, dtype.itemsize, packs) >= xla_cycles:
         return "its runs are too short and scattered for SIMD"
     return None
 

@@ -31,7 +31,9 @@ class Nest:
             each += tuning.GATHER_CYCLES * (rows + len(block.lines))
         elif block.kind is Kind.RELAY:
             each += sum(tuning.LEG_CYCLES + leg.cycles() for leg in self.legs)
-        elif block.kind is not Kind.RUN:
+        elif block.kind is Kind.RUN:
+            each += tuning.BLOCK_CYCLES * bool(block.length and block.tail)
+        else:
             each = tuning.NETWORK_CYCLES + tuning.NETWORK_BYTE_CYCLES * rows * block.length
         return each * math.prod(loop.size for loop in self.loops)
 

@@ -19,13 +19,15 @@ SMALLEST_NETWORK = 128
 SHUFFLE_BLOCK = 256
 # Enough to hide the loop around a gather, and few enough for its lines to stay in L1.
 GATHER_RUNS = 64
+# With fewer, a plain loop over the runs is faster.
+FEWEST_GATHER_RUNS = 8
 # Longer runs are cut, so that threads can share them.
 LONGEST_RUN = 16 << 10
 # Padding is written in the same pass as its tile if the tile has no more rows.
 MOST_PADDED_ROWS = 256
 
-# A block that takes more cycles a byte than this is slower than two copies.
-SLOW_BLOCK = 0.4
+# A block that takes more cycles a byte than this may be slower than a relay.
+SLOW_BLOCK = 0.3
 # A relay's scratch buffer shares the L1 cache with the lines that pass through it.
 RELAY = 16 << 10
 
@@ -65,7 +67,9 @@ WORD = 4
 # Up to this size, those transposes are as fast as the kernel and its call.
 MOST_CACHED_BYTES = 128 << 10
 # What XLA's plain loops take for each element, in cycles.
-XLA_CYCLES = 1.2
+XLA_CYCLES = 1.1
+# A ragged unpack also divides at every element.
+XLA_SLICING_CYCLES = 2
 # The kernel's fixed costs, in cycles.
 BLOCK_CYCLES = 3
 NETWORK_CYCLES = 40

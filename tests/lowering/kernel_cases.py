@@ -25,6 +25,12 @@ def cases(seed, count):
         for rows in (8, 16, 24, 50):
             yield Spec((2 * rows + 1, 157), (0,), (rows,)), dtype  # Whole-vector squares.
     yield Spec((3, 9000), (1,), (9100,)), DTYPES[2]
+    for run in (3, 5, 7, 12, 15):
+        yield Spec((33, 9 * run), (0, 1), (16, run)), DTYPES[0]  # Gathers of each width.
+    yield Spec((5, 7, 3, 5, 3, 7), (), (), (4, 1, 3, 0, 5, 2)), DTYPES[0]
+    yield Spec((5, 7, 3, 5, 3, 7), (), (), (4, 1, 3, 0, 5, 2)), DTYPES[1]
+    yield Spec((70, 130, 3, 3), (0, 1), (16, 4)), DTYPES[0]  # Relays.
+    yield Spec((2, 56, 98, 3), (1, 2), (14, 14)), DTYPES[1]
     rng = random.Random(seed)
     while count:
         rank = rng.randint(1, 5)

@@ -19,6 +19,8 @@ def kinds(spec, width, packs):
         (Spec((3, 64, 64), (0,), (3,)), 1, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
         (Spec((3, 64, 64), (0,), (8,)), 4, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
         (Spec((4096, 3), (1,), (4,)), 1, Kind.SHUFFLE, Kind.SHUFFLE),
+        (Spec((224, 224, 3), (0, 1, 2), (4, 4, 3)), 1, Kind.GATHER, Kind.GATHER),
+        (Spec((512, 512, 3, 3), (0, 1), (16, 4)), 1, Kind.RELAY, Kind.RELAY),
         (Spec((64, 1024), (0, 1), (8, 128)), 4, Kind.RUN, Kind.RUN),
     ],
 )
@@ -35,6 +37,8 @@ def test_the_kernel_tests_reach_every_variant():
         for nest in plan.nests(layout_of(spec), dtype.itemsize, packs)
     ]
     assert {block.kind for block in blocks} == set(Kind)
+    gathers = {(b.length - 1).bit_length() for b in blocks if b.kind is Kind.GATHER}
+    assert gathers == {0, 1, 2, 3, 4}
     for kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE):
         networks = [block for block in blocks if block.kind is kind]
         assert any(block.staged for block in networks)

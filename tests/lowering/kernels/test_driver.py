@@ -55,7 +55,7 @@ def test_corrupt_plans_are_refused():
         yield words, operand, padding, np.append(result, result[:1])
         yield words, operand[:0], padding, result
         yield changed(0, 2)  # The format.
-        yield changed(4, rng.randint(4, 99))  # The first nest's kind.
+        yield changed(4, rng.randint(6, 99))  # The first nest's kind.
         yield changed(9, operand.nbytes + 1)  # Where it reads.
         yield changed(10, result.nbytes)  # Where it writes.
         yield changed(-3, words[-3] + rng.randint(1, 9))  # The size of the last loop.
@@ -78,4 +78,4 @@ def test_any_changed_word_is_refused_or_stays_inside_the_buffers():
             )
             yield copy, *buffers
 
-    assert "refused" in verdicts(m for record in records(5, 60, 20_000) for m in mutants(*record))
+    assert "refused" in verdicts(m for record in records(5, 60, 100_000) for m in mutants(*record))
