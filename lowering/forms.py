@@ -47,31 +47,39 @@ def portable_form(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form:
     # Merging could put a sharded dimension behind another, or hide a cancellation.
     if site.is_partitioned or site.neighbours.can_fuse or not layout.is_static:
         return Form.TRANSPOSE
-    if site.platforms == ("cpu",) and (form := _shaped_loop(layout, dtype, packs)):
-        return form
-    # It pays where it lengthens the contiguous run; elsewhere it is as often a loss.
+    is_large = math.prod(layout.packed_shape) * dtype.itemsize >= tuning.SMALLEST_SHAPED_LOOP
+    can_shape = site.platforms == ("cpu",) and _compat.has_unfused_jit()
+    if can_shape and is_large and jax.dtypes.itemsize_bits(dtype) >= 8:
+        shaped = _shaped_loop(layout, dtype, packs)
+        if shaped:
+            return shaped
+    # Merging pays where it lengthens the run; elsewhere it is as often a loss.
+    return Form.MERGED_TRANSPOSE if _merging_lengthens_run(layout) else Form.TRANSPOSE
+
+
+def _merging_lengthens_run(layout: Layout) -> bool:
     shape, permutation = merged_transposition(layout)
     last = [factor for factor in layout.factors if factor.size != 1][-1]
-    lengthens_run = permutation[-1] == len(shape) - 1 and shape[-1] > last.size
-    return Form.MERGED_TRANSPOSE if lengthens_run else Form.TRANSPOSE
+    return permutation[-1] == len(shape) - 1 and shape[-1] > last.size
 
 
 def _shaped_loop(layout: Layout, dtype: Any, packs: bool) -> Form | None:
     """The form of `cpu_loops` that beats XLA's own loop, if one does."""
-    is_small = math.prod(layout.packed_shape) * dtype.itemsize < tuning.SMALLEST_SHAPED_LOOP
-    if is_small or jax.dtypes.itemsize_bits(dtype) < 8 or not _compat.has_unfused_jit():
-        return None
     shape, permutation = cpu_loops.transposition(layout, packs)
-    size, is_run = shape[permutation[-1]], permutation[-1] == len(shape) - 1
-    length = size * dtype.itemsize
-    has_words = dtype != np.bool_ and cpu_loops.elements_per_word(size, dtype.itemsize) > 1
-    is_short = has_words and length <= tuning.SHORT_WORD
+    width, size = dtype.itemsize, shape[permutation[-1]]  # Of the axis that is written last.
+    is_run, is_power_of_two = permutation[-1] == len(shape) - 1, size.bit_count() == 1
+    has_words = dtype != np.bool_ and cpu_loops.elements_per_word(size, width) > 1
+    is_one_word = has_words and size * width <= tuning.SHORT_WORD
     if layout.pads:  # Around an isolated loop, the pad or slice would be a second pass.
-        gains = is_short if packs else has_words and size.bit_count() == 1
+        gains = is_one_word if packs else has_words and is_power_of_two
         return Form.WORDS if is_run and gains else None
     if not is_run:
-        return Form.ISOLATED_WORDS if is_short else Form.ISOLATED
-    if length <= tuning.ONE_VECTOR:
+        if is_one_word:
+            return Form.ISOLATED_WORDS
+        return None if shape[-1] * width == tuning.SHORT_WORD else Form.ISOLATED
+    if is_power_of_two and size * width <= (tuning.ONE_VECTOR if width > 1 else tuning.SHORT_WORD):
+        return None
+    if packs and size * width % tuning.ONE_VECTOR == 0 and _merging_lengthens_run(layout):
         return None
     # XLA moves runs in tiles whose sides are powers of two, and partial tiles are slow.
     has_whole_tiles = all(side.bit_count() == 1 for side in shape[-3:])

@@ -52,8 +52,8 @@ HUGE_PAGES = 4 << 20
 # Portable forms on the CPU.
 
 # Under this, XLA's plain loop is over before a second compiled call has paid off.
-SMALLEST_SHAPED_LOOP = 128 << 10
-# Runs up to this long are unrolled, and XLA then vectorises the loop around them.
+SMALLEST_SHAPED_LOOP = 192 << 10
+# XLA moves runs of this length, or of multiples once merged, as whole vectors.
 ONE_VECTOR = 16
 # XLA writes an innermost axis this short one element at a time, unless it is one integer.
 SHORT_WORD = 4

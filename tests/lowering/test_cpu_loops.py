@@ -18,11 +18,11 @@ pytestmark = pytest.mark.skipif(
     reason="these loops are for the CPU, on newer JAX",
 )
 
-PANELS = Spec((256, 1024), (0, 1), (16, 1))
-PATCHES = Spec((2, 224, 224, 3), (1, 2, 3), (16, 16, 3))
-PAIRS = Spec((256, 768), (1, 0), (16, 2), (1, 0))
-RAGGED_PAIRS = Spec((509, 511), (0, 1), (8, 2))
-RAGGED_TILES = Spec((500, 500), (0, 1), (32, 32))
+PANELS = Spec((512, 1024), (0, 1), (16, 1))
+PATCHES = Spec((4, 224, 224, 3), (1, 2, 3), (14, 14, 3))
+PAIRS = Spec((512, 768), (1, 0), (16, 2), (1, 0))
+RAGGED_PAIRS = Spec((1021, 511), (0, 1), (8, 2))
+RAGGED_TILES = Spec((1000, 600), (0, 1), (32, 32))
 
 
 def operations(spec, value):
@@ -39,10 +39,10 @@ def operations(spec, value):
         (PANELS, "float32", (Form.ISOLATED, Form.ISOLATED)),
         (PANELS, "float8_e5m2", (Form.ISOLATED, Form.ISOLATED)),
         (PATCHES, "bool", (Form.ISOLATED, Form.ISOLATED)),
-        (PATCHES, "complex64", (Form.ISOLATED, Form.ISOLATED)),
+        (PATCHES, "complex64", (Form.MERGED_TRANSPOSE, Form.ISOLATED)),
         (PATCHES, "int8", (Form.ISOLATED_WORDS, Form.ISOLATED_WORDS)),
         (PATCHES, "float32", (Form.ISOLATED_WORDS, Form.ISOLATED_WORDS)),
-        (PAIRS, "bfloat16", (Form.ISOLATED_WORDS, Form.ISOLATED)),
+        (PAIRS, "bfloat16", (Form.ISOLATED_WORDS, Form.TRANSPOSE)),
         (RAGGED_PAIRS, "bfloat16", (Form.WORDS, Form.WORDS)),
         (RAGGED_TILES, "float8_e4m3fn", (Form.TRANSPOSE, Form.WORDS)),
     ],
