@@ -17,7 +17,9 @@ from benchmarks.cases import Case
 from jaxpack._cli.timing import interleaved, jitted_call
 
 _ONLY = flags.DEFINE_string("only", "", "Run the models whose name holds this.")
-_ROUNDS = flags.DEFINE_integer("rounds", 21, "Timing rounds.", lower_bound=1)
+_ROUNDS = flags.DEFINE_integer("rounds", 21, "The fewest timing rounds.", lower_bound=1)
+
+_SECONDS_EACH = 3
 
 _Op = Callable[[jax.Array], jax.Array]
 
@@ -135,7 +137,9 @@ def _measure(model: Model) -> Iterator[float]:
         for results in others:
             for got, want in zip(results, expected, strict=True):
                 np.testing.assert_allclose(got, want, atol=1e-2 * float(abs(want).max()))
-        seconds = interleaved(calls, _ROUNDS.value)
+        # The targets are a few percent, so quick models get more rounds.
+        one_round = 2 * sum(interleaved(calls, 1).values())
+        seconds = interleaved(calls, max(_ROUNDS.value, int(_SECONDS_EACH / one_round)))
         yield from (seconds[name] / seconds["hand"] for name in ("jaxpack", "optimised"))
 
 

@@ -103,16 +103,15 @@ def _rewriting() -> None:
             Context(optimized_graph, None, 0), traced.jaxpr, traced.consts, [None, None]
         )
 
+    seconds = interleaved({"1,000": rewriting(1_000), "10,000": rewriting(10_000)}, 9)
+    print(f"rewriting 10,000 equations / 1,000: {seconds['10,000'] / seconds['1,000']:.1f}")
     seconds = interleaved(
         {
-            "1,000": rewriting(1_000),
-            "10,000": rewriting(10_000),
             "all": lambda: jax.make_jaxpr(jaxpack.optimize(model(10_000)))(*arguments),
             "jax": lambda: jax.jit(model(10_000)).lower(*arguments),
         },
-        3,
+        1,
     )
-    print(f"rewriting 10,000 equations / 1,000: {seconds['10,000'] / seconds['1,000']:.1f}")
     print(f"all of optimize / JAX's tracing and lowering: {seconds['all'] / seconds['jax']:.2f}")
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 import torch
 
@@ -11,7 +13,8 @@ from benchmarks.peers.contender import Contender, as_integers
 
 def contenders(case: Case, x: np.ndarray, y: np.ndarray, threads: int) -> dict[str, Contender]:
     torch.set_num_threads(threads)
-    source, packed = (torch.from_numpy(as_integers(each)) for each in (x, y))
+    with warnings.catch_warnings(action="ignore"):  # The arrays are read-only, and only read.
+        source, packed = (torch.from_numpy(as_integers(each)) for each in (x, y))
     padded, split, order = case.steps()
     widths = [
         w
