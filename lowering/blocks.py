@@ -135,7 +135,8 @@ def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, 
     square = 1 << math.isqrt(tuning.SQUARE_BLOCK // width - 1).bit_length()
     growing: list[Side] = [packed_side, _OTHER[packed_side]]
     while growing:
-        side = min(growing, key=counts.__getitem__)
+        # A loop that both could take goes to the side that does not yet fill whole lanes.
+        side = min(growing, key=lambda side: (counts[side] * width % LANE == 0, counts[side]))
         other = _OTHER[side]
         goal = square
         if other not in growing or counts[other] > 1:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Block, Kind, choose_block
+from jaxpack.lowering.blocks import LANE, Block, Kind, choose_block
 from jaxpack.lowering.boxes import Box, Loop
 from jaxpack.lowering.carving import Carving, Side
 
@@ -34,7 +34,9 @@ class Nest:
         elif block.kind is Kind.RUN:
             each += tuning.BLOCK_CYCLES * bool(block.length and block.tail)
         else:
-            each = tuning.NETWORK_CYCLES + tuning.NETWORK_BYTE_CYCLES * rows * block.length
+            ways = min(rows, LANE // block.width)
+            moved = math.ceil(rows / ways) * ways * block.length  # The last pass overlaps.
+            each = tuning.NETWORK_CYCLES + tuning.NETWORK_BYTE_CYCLES * moved
         return each * math.prod(loop.size for loop in self.loops)
 
 

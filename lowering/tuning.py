@@ -43,7 +43,7 @@ PREFETCH_DISTANCE = 2 << 10
 # Threads and pages.
 
 # Waking a thread costs about as much as copying this.
-BYTES_PER_WORKER = 256 << 10
+BYTES_PER_WORKER = 128 << 10
 # Small enough to even out the threads, large enough to hide taking a task.
 TASK = 64 << 10
 # From here a result holds whole 2 MB pages, and the allocator may hand out fresh ones.

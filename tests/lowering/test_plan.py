@@ -29,6 +29,11 @@ def test_real_layouts_get_their_fast_block_with_the_padding_fused_in(spec, width
     assert kinds(spec, width, False) == {unpack}
 
 
+def test_rows_of_3x3_weights_fill_whole_lanes():
+    (nest,) = plan.nests(layout_of(Spec((64, 64, 3, 3), (1, 0), (8, 8))), 2, True)
+    assert (len(nest.block.rows), nest.block.length % 16) == (8, 0)
+
+
 def test_the_kernel_tests_reach_every_variant():
     blocks = [
         nest.block
