@@ -35,7 +35,7 @@ def steady_heap() -> None:
     """Stops glibc from handing freed memory back, which it does at random moments.
 
     The page faults that follow would hit some contenders and not others, most often
-    the copy, and so flatter everyone else. Results of 32 MB and more still get fresh
+    the copy, and so flatter everyone else. Results of 64 MB and more still get fresh
     pages, as they always do.
     """
     if platform.libc_ver()[0] == "glibc":

@@ -25,8 +25,9 @@ def fastest_nests(box: Box, width: int, packs: bool) -> list[Nest]:
     size = width * math.prod(loop.size for loop in box.loops)
     if box.is_fill or size < tuning.RELAY or _cycles(direct) < tuning.SLOW_BLOCK * size:
         return direct
+    relays: list[Nest] = []
     if any(loop.padding for loop in box.loops):
-        parts, relays = list(boxes.without_padded_loop(box, writes_padding=packs)), []
+        parts = list(boxes.without_padded_loop(box, writes_padding=packs))
     else:
         parts, relays = _relays(boxes.merged(box), width)
         if not relays:
@@ -44,6 +45,7 @@ def _relays(box: Box, width: int) -> tuple[list[Box], list[Nest]]:
         return [], []
     fill, drain = min(options, key=lambda legs: _cycles(legs[0] + legs[1]))
     relay = nest_around(Block(Kind.RELAY, size, len(fill), len(drain)), carving, width)
+    # Each leg prefetches for the next tile.
     read_ahead, write_ahead = relay.loops[0].read, relay.loops[0].write
     legs = (
         *(dataclasses.replace(leg, ahead=(read_ahead, 0)) for leg in fill),

@@ -25,7 +25,6 @@ FEWEST_GATHER_RUNS = 8
 LONGEST_RUN = 16 << 10
 # Padding is written in the same pass as its tile if the tile has no more rows.
 MOST_PADDED_ROWS = 256
-
 # A block that takes more cycles a byte than this may be slower than a relay.
 SLOW_BLOCK = 0.3
 # A relay's scratch buffer shares the L1 cache with the lines that pass through it.

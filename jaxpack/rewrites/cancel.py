@@ -33,7 +33,9 @@ def refill_padding(node: Node, context: Context) -> Proposal | None:
 
     def refilled(graph: Graph) -> Value:
         y = build.reshape(graph, unpack.inputs[0], node.outputs[0].aval)
-        return junk.refill(graph, y, node.params["layout"], node.inputs[1])
+        is_result = list(node.outputs[0].users) == [graph.result]
+        refill = junk.refill_result if is_result else junk.refill
+        return refill(graph, y, node.params["layout"], node.inputs[1])
 
     return refilled
 

@@ -6,7 +6,7 @@ broadcast or a user's array, the way back to that source is cut off.
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -15,18 +15,21 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxpack import _sharding
-from jaxpack._layout import Layout
+from jaxpack._algebra import ungrouped
+from jaxpack._layout import Layout, extent
 from jaxpack._mask import real_mask
 from jaxpack.rewrites import build
 from jaxpack.rewrites.graph import Graph, Node, Value
 
-_mask = functools.partial(real_mask, stored=True)
+# After this many fused ops a loop is compute-bound, and a stored mask pays.
+_LONG_CHAIN = 8
 
 
 def mask(graph: Graph, y: Value, layout: Layout) -> Value:
-    key = (_mask, layout, _sharding.explicit_sharding(y.aval))
+    sharding, stored = _sharding.explicit_sharding(y.aval), _ends_long_chain(y)
+    key = (real_mask, layout, sharding, stored)
     if key not in graph.cache:
-        graph.cache[key] = graph.call(_mask, layout=layout, sharding=key[2])
+        graph.cache[key] = graph.call(real_mask, layout=layout, sharding=sharding, stored=stored)
     return graph.cache[key]
 
 
@@ -36,6 +39,14 @@ def refill(graph: Graph, y: Value, layout: Layout, padding: Value) -> Value:
         return y
     filler = build.broadcast(graph, padding, y.aval, ())
     return graph.call(lax.select, mask(graph, y, layout), y, filler)
+
+
+def refill_result(graph: Graph, y: Value, layout: Layout, padding: Value) -> Value:
+    """`refill` for a result. An argument is copied, and then only its padding is written."""
+    is_whole = not any(y.aval.sharding.spec.partitions)
+    if y.producer or not (is_whole and layout.is_static and layout == ungrouped(layout)):
+        return refill(graph, y, layout, padding)
+    return graph.call(_overwritten, y, padding, layout=layout)
 
 
 def shield(graph: Graph, y: Value, layout: Layout) -> Value:
@@ -63,6 +74,36 @@ def shielded_once(graph: Graph, node: Node, operands: list[Value], layout: Layou
     if node.name != "mul" or (len(repeated), len(others)) != (1, 1):
         return None
     return shield(graph, graph.call(_scaled, *others, *repeated, layout=layout), layout)
+
+
+def _ends_long_chain(y: Value) -> bool:
+    reached = {y}
+    for _ in range(_LONG_CHAIN):
+        nodes = filter(None, (value.producer for value in reached))
+        reached = {x for node in nodes for x in node.inputs if x.aval == y.aval}
+    return bool(reached)
+
+
+def _overwritten(y: jax.Array, padding: jax.Array, *, layout: Layout) -> jax.Array:
+    for starts, sizes in _padding_boxes(layout):
+        y = lax.dynamic_update_slice(y, lax.broadcast(padding, sizes), starts)
+    return y
+
+
+def _padding_boxes(layout: Layout) -> Iterator[tuple[list[int], list[int]]]:
+    """The starts and sizes of boxes that cover the padding. Each axis has one factor."""
+    for dim in layout.padded_dims:
+        starts, sizes, left = [0] * len(layout.axes), list(layout.packed_shape), layout.shape[dim]
+        for level, factor in enumerate(layout.splits[dim]):
+            axis = layout.factors.index(factor)
+            full, left = divmod(left, extent(layout.splits[dim][level + 1 :]))
+            starts[axis] = full + bool(left)
+            sizes[axis] = factor.size - starts[axis]
+            if sizes[axis]:
+                yield starts.copy(), sizes.copy()
+            if not left:
+                break
+            starts[axis], sizes[axis] = full, 1
 
 
 def _shielded(y: jax.Array, *, layout: Layout) -> jax.Array:
@@ -96,4 +137,5 @@ def _scaled(y: jax.Array, scale: jax.Array, *, layout: Layout) -> jax.Array:
 
 
 def _cleared(y: jax.Array, layout: Layout) -> jax.Array:
-    return lax.select(_mask(layout, _sharding.explicit_sharding(y)), y, lax.full_like(y, 0))
+    is_real = real_mask(layout, _sharding.explicit_sharding(y), stored=True)
+    return lax.select(is_real, y, lax.full_like(y, 0))

@@ -24,7 +24,7 @@ enum Kind : int64_t {
   kDeinterleave = 2,
   kShuffle = 3,
   kGather = 4,
-  kRelay = 5,
+  kRelay = 5,  // Run by execute.cc, not by Choose.
 };
 
 struct Loop {

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -205,6 +207,27 @@ def test_junk_reaches_no_derivative_of_a_scale_or_a_bias(argnums):
     actual, expected = (jax.jit(derivatives, static_argnums=0)(f) for f in (optimized, loss))
     assert all(np.isfinite(each).all() for each in jax.tree.leaves(expected))
     assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("tiling", [TILING, jaxpack.Tiling(2, 4).then(jaxpack.Tiling(2, 2))])
+def test_a_result_gets_its_padding_written_and_anything_else_a_mask(tiling):
+    def refilled(x, value):
+        return tiling.pack(tiling.unpack(x, SHAPE), padding_value=value)
+
+    args = iota(tiling.packed_shape(SHAPE)), np.float32(5)
+    for function, op in (
+        (refilled, "dynamic_update_slice"),
+        (lambda *a: -refilled(*a), "select_n"),
+    ):
+        check(function, *args, fires="refill_padding", remain=0)
+        assert op in primitives(jaxpack.optimize(function), *args)
+
+
+@pytest.mark.parametrize(("ops", "has_iota"), [(1, True), (9, False)])
+def test_the_mask_after_a_long_chain_is_a_table(ops, has_iota):
+    chain = between(lambda x, _: functools.reduce(lambda x, _: jnp.sin(x), range(ops), x))
+    check(chain, Y, ROW, remain=0)
+    assert ("iota" in primitives(jaxpack.optimize(chain), Y, ROW)) == has_iota
 
 
 def test_a_layers_scale_and_bias_share_one_shield():
