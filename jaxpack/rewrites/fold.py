@@ -24,10 +24,12 @@ def merge_layout_changes(node: Node, context: Context) -> Proposal | None:
     x, strategy = inner.inputs[0], changes[0].params["strategy"]
     # An inner op with other users stays, so the outer one must become free.
     inner_goes = len(inner.outputs[0].users) == 1 or views.is_reshape(inner)
+    # A transpose beside a change that moves nothing would only be renamed.
+    moves = not all(each.params["layout"].is_reshape for each in changes)
 
     def joined(first: Layout | None, second: Layout | None, source: Value) -> Layout | None:
         both = compose(first, second) if first and second else None
-        is_gain = both and (inner_goes or both.is_reshape)
+        is_gain = both and ((inner_goes and moves) or both.is_reshape)
         return both if both and is_gain and build.fits_sharding(source.aval, both) else None
 
     if forward := joined(views.as_pack(inner), views.as_pack(node), x):

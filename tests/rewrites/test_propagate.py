@@ -165,6 +165,11 @@ def test_a_move_that_costs_more_is_not_made():
     check(widen, iota(Y.shape, np.int8), spares="propagate_through_elementwise")
 
 
+def test_a_transpose_is_not_turned_into_a_pack_that_saves_nothing():
+    report = check(lambda x: jaxpack.pack(x.T, 1, 2), iota((4, 6)), spares="merge_layout_changes")
+    assert report.bytes_after == 0
+
+
 def test_a_bias_shorter_than_its_tile_is_padded():
     tiling = jaxpack.Tiling((0, 1), (16, 16))
     function = lambda y, bias: tiling.pack(tiling.unpack(y, (384, 2)) + bias, padding_value=0)
