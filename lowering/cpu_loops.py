@@ -23,28 +23,20 @@ from jaxpack.lowering import stablehlo
 _WORD = 8  # Bytes.
 
 
-def transposition(layout: Layout, packs: bool) -> tuple[Shape, list[int]]:
-    """The merged shape that is read, and its permutation."""
-    shape, permutation = stablehlo.merged_transposition(layout)
-    if packs:
-        return shape, list(permutation)
-    return tuple(shape[axis] for axis in permutation), np.argsort(permutation).tolist()
-
-
 def pack_in_words(x: Any, *padding: Any, layout: Layout) -> jax.Array:
-    shape, permutation = _in_words(*transposition(layout, True), x.dtype.itemsize)
+    shape, permutation = _in_words(*stablehlo.transposition(layout, True), x.dtype.itemsize)
     split = lax.reshape(stablehlo.pad(x, padding, layout), shape)
     return lax.reshape(_transpose_words(split, permutation), layout.packed_shape)
 
 
 def unpack_in_words(y: Any, *, layout: Layout) -> jax.Array:
-    shape, permutation = _in_words(*transposition(layout, False), y.dtype.itemsize)
+    shape, permutation = _in_words(*stablehlo.transposition(layout, False), y.dtype.itemsize)
     return stablehlo.trim(_transpose_words(lax.reshape(y, shape), permutation), layout)
 
 
 def isolated(x: Any, *_: Any, layout: Layout, packs: bool, in_words: bool) -> jax.Array:
     """Packs or unpacks a layout without padding, in a loop that XLA fuses with nothing."""
-    shape, permutation = transposition(layout, packs)
+    shape, permutation = stablehlo.transposition(layout, packs)
     if in_words:
         shape, permutation = _in_words(shape, permutation, x.dtype.itemsize)
     move = _transpose_words if in_words else stablehlo.on_bits(lax.transpose)

@@ -14,7 +14,7 @@ from jaxpack import _compat
 from jaxpack._layout import Layout
 from jaxpack.lowering import cpu_loops, tuning
 from jaxpack.lowering.neighbours import Neighbours
-from jaxpack.lowering.stablehlo import merged_transposition
+from jaxpack.lowering.stablehlo import transposition
 
 
 class Form(enum.Enum):
@@ -58,14 +58,14 @@ def portable_form(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form:
 
 
 def _merging_lengthens_run(layout: Layout) -> bool:
-    shape, permutation = merged_transposition(layout)
+    shape, permutation = transposition(layout, packs=True)
     last = [factor for factor in layout.factors if factor.size != 1][-1]
     return permutation[-1] == len(shape) - 1 and shape[-1] > last.size
 
 
 def _shaped_loop(layout: Layout, dtype: Any, packs: bool) -> Form | None:
     """The form of `cpu_loops` that beats XLA's own loop, if one does."""
-    shape, permutation = cpu_loops.transposition(layout, packs)
+    shape, permutation = transposition(layout, packs)
     width, size = dtype.itemsize, shape[permutation[-1]]  # Of the axis that is written last.
     is_run, is_power_of_two = permutation[-1] == len(shape) - 1, size.bit_count() == 1
     has_words = dtype != np.bool_ and cpu_loops.elements_per_word(size, width) > 1

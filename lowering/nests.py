@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind, choose_block
@@ -38,6 +38,10 @@ class Nest:
             moved = math.ceil(rows / ways) * ways * block.length  # The last pass overlaps.
             each = tuning.NETWORK_CYCLES + tuning.NETWORK_BYTE_CYCLES * moved
         return each * math.prod(loop.size for loop in self.loops)
+
+
+def total_cycles(nests: Iterable[Nest]) -> float:
+    return sum(nest.cycles() for nest in nests)
 
 
 def box_nests(whole: Box, width: int, packs: bool) -> Iterator[Nest]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.nests import Nest
+from jaxpack.lowering.nests import Nest, total_cycles
 from jaxpack.lowering.relays import fastest_nests
 
 _FORMAT = 1  # kFormat in kernels/plan.cc.
@@ -28,7 +28,7 @@ def encoded_plan(layout: Layout, width: int, packs: bool) -> np.ndarray:
 
 
 def cycles_per_element(layout: Layout, width: int, packs: bool) -> float:
-    cycles = sum(nest.cycles() for nest in nests(layout, width, packs))
+    cycles = total_cycles(nests(layout, width, packs))
     return cycles / math.prod(layout.packed_shape if packs else layout.shape)
 
 

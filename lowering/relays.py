@@ -14,7 +14,7 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Block, Kind
 from jaxpack.lowering.boxes import Box, Loop
 from jaxpack.lowering.carving import Carving
-from jaxpack.lowering.nests import Nest, box_nests, lengthen_streams, nest_around
+from jaxpack.lowering.nests import Nest, box_nests, lengthen_streams, nest_around, total_cycles
 
 SCRATCH = 32 << 10  # kScratchBytes in kernels/nest.h.
 
@@ -23,7 +23,7 @@ def fastest_nests(box: Box, width: int, packs: bool) -> list[Nest]:
     """The nests of `box`, with relays where they save time."""
     direct = list(box_nests(box, width, packs))
     size = width * math.prod(loop.size for loop in box.loops)
-    if box.is_fill or size < tuning.RELAY or _cycles(direct) < tuning.SLOW_BLOCK * size:
+    if box.is_fill or size < tuning.RELAY or total_cycles(direct) < tuning.SLOW_BLOCK * size:
         return direct
     relays: list[Nest] = []
     if any(loop.padding for loop in box.loops):
@@ -33,17 +33,17 @@ def fastest_nests(box: Box, width: int, packs: bool) -> list[Nest]:
         if not relays:
             return direct
     relayed = relays + [nest for part in parts for nest in fastest_nests(part, width, packs)]
-    return min(direct, relayed, key=_cycles)
+    return min(direct, relayed, key=total_cycles)
 
 
 def _relays(box: Box, width: int) -> tuple[list[Box], list[Nest]]:
     """The parts of `box` that are left over, and a relay for the rest if there is one."""
     carving = _tile(box, width)
-    size, tile = width * carving.points(), list(carving.taken)
-    options = [_legs(order, width) for order in _scratch_orders(tile)]
-    if not options or size > SCRATCH:
+    size, orders = width * carving.points(), list(_scratch_orders(carving.taken))
+    if not orders or size > SCRATCH:
         return [], []
-    fill, drain = min(options, key=lambda legs: _cycles(legs[0] + legs[1]))
+    options = (_legs(order, width) for order in orders)
+    fill, drain = min(options, key=lambda legs: total_cycles(legs[0] + legs[1]))
     relay = nest_around(Block(Kind.RELAY, size, len(fill), len(drain)), carving, width)
     # Each leg prefetches for the next tile.
     read_ahead, write_ahead = relay.loops[0].read, relay.loops[0].write
@@ -78,7 +78,3 @@ def _legs(order: Sequence[Loop], width: int) -> tuple[list[Nest], list[Nest]]:
     fill = Box(0, 0, tuple(loop._replace(write=stride) for loop, stride in pairs))
     drain = Box(0, 0, tuple(loop._replace(read=stride) for loop, stride in pairs))
     return list(box_nests(fill, width, False)), list(box_nests(drain, width, True))
-
-
-def _cycles(nests: Sequence[Nest]) -> float:
-    return sum(nest.cycles() for nest in nests)

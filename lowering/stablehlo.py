@@ -17,16 +17,14 @@ from jaxpack._layout import Layout, Shape
 
 
 def pack_by_transpose(x: Any, *padding: Any, layout: Layout, merge: bool = False) -> jax.Array:
-    shape, permutation = _transposition(layout, merge)
+    shape, permutation = transposition(layout, True, merge)
     split = lax.reshape(pad(x, padding, layout), shape)
     return lax.reshape(lax.transpose(split, permutation), layout.packed_shape)
 
 
 def unpack_by_transpose(y: Any, *, layout: Layout, merge: bool = False) -> jax.Array:
-    shape, permutation = _transposition(layout, merge)
-    reordered = lax.reshape(y, tuple(shape[axis] for axis in permutation))
-    split = lax.transpose(reordered, np.argsort(permutation).tolist())
-    return trim(split, layout)
+    shape, permutation = transposition(layout, False, merge)
+    return trim(lax.transpose(lax.reshape(y, shape), permutation), layout)
 
 
 def pack_by_update_slice(x: Any, *padding: Any, layout: Layout) -> jax.Array:
@@ -74,8 +72,14 @@ def merged_transposition(layout: Layout) -> tuple[Shape, Sequence[int]]:
     return shape, [in_source.index(group) for group in groups]
 
 
-def _transposition(layout: Layout, merge: bool) -> tuple[Shape, Sequence[int]]:
-    return merged_transposition(layout) if merge else (layout.split_shape, layout.permutation)
+def transposition(layout: Layout, packs: bool, merge: bool = True) -> tuple[Shape, list[int]]:
+    """The shape that a pack or an unpack reads, and its permutation."""
+    shape, order = (
+        merged_transposition(layout) if merge else (layout.split_shape, layout.permutation)
+    )
+    if packs:
+        return shape, list(order)
+    return tuple(shape[axis] for axis in order), np.argsort(order).tolist()
 
 
 def pad(x: Any, padding: Sequence[Any], layout: Layout) -> Any:
