@@ -10,12 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxpack.lowering import tuning
-from jaxpack.lowering.boxes import Box, Loop
-from jaxpack.lowering.carving import Carving, Side
+from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side, offsets
+from jaxpack.lowering.carving import Carving
 
 LANE = 16
 STAGE = 32 << 10
-PADDING_ROW = -1
 _OTHER: dict[Side, Side] = {"read": "write", "write": "read"}
 
 
@@ -35,6 +34,9 @@ class Kind(enum.IntEnum):
       `lines` are their cache lines, to prefetch.
     RELAY: the next `width` nests fill a scratch buffer of `length` bytes, and the
       `tail` nests after them drain it.
+    PERMUTE: read `tail` bytes at each offset of `rows`, and write `length` bytes at each of
+      `pieces`. In between, `indices` rearrange units of `width` bytes (see `rounds.py`).
+    STREAM: a RUN whose whole cache lines bypass the caches.
     """
 
     RUN = 0
@@ -43,6 +45,8 @@ class Kind(enum.IntEnum):
     SHUFFLE = 3
     GATHER = 4
     RELAY = 5
+    PERMUTE = 6
+    STREAM = 7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Block:
     pieces: tuple[int, ...] = ()
     lines: tuple[int, ...] = ()
     staged: bool = False
+    indices: tuple[int, ...] = ()
 
 
 def choose_block(box: Box, width: int, packs: bool) -> tuple[Block, Carving] | None:
@@ -102,11 +107,11 @@ def _gather(carving: Carving, width: int, packs: bool) -> Block | None:
             break
         loops.append(carving.take(loop, room, "write"))
         total *= loops[-1].size
-    rows = _offsets(loops, "read")
+    rows = offsets(loops, "read")
     if len(rows) < tuning.FEWEST_GATHER_RUNS:
         return None
     lines = np.unique(rows // tuning.CACHE_LINE) * tuning.CACHE_LINE
-    return Block(Kind.GATHER, length, rows=_ints(rows), lines=_ints(lines))
+    return Block(Kind.GATHER, length, rows=ints(rows), lines=ints(lines))
 
 
 def _network(carving: Carving, width: int, packs: bool) -> Block | None:
@@ -161,15 +166,15 @@ def _row_cost(chain: Sequence[Loop], side: Side, width: int) -> tuple[int, ...]:
 
 def _crowding(chain: Sequence[Loop], side: Side) -> int:
     """The most cache lines of `chain` that fall in one of the L1 cache's sets."""
-    lines = np.unique(_offsets(chain, side) // tuning.CACHE_LINE)
+    lines = np.unique(offsets(chain, side) // tuning.CACHE_LINE)
     return int(np.bincount(lines % tuning.CACHE_SETS).max())
 
 
 def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Block | None:
     """The network whose rows are contiguous on `side`."""
     per_lane = LANE // width
-    rows = _offsets(chains[_OTHER[side]], side)
-    columns = _offsets(chains[side], _OTHER[side])
+    rows = offsets(chains[_OTHER[side]], side)
+    columns = offsets(chains[side], _OTHER[side])
     if len(rows) < 2 or len(columns) < per_lane:
         return None
     ways = min(len(rows), per_lane)
@@ -185,9 +190,9 @@ def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Bl
     fits_stage = tuning.CACHE_LINE <= column <= STAGE // len(lanes)
     staged = fits_stage and _crowding(chains[side], _OTHER[side]) > tuning.CACHE_WAYS
     touched = (columns[:, None] + width * np.arange(len(rows))) // tuning.CACHE_LINE
-    lines = () if staged else _ints(np.unique(touched) * tuning.CACHE_LINE)
-    pieces = _ints(lanes[:, 0])
-    return Block(kind, len(columns) * width, width, 0, _ints(rows), pieces, lines, staged)
+    lines = () if staged else ints(np.unique(touched) * tuning.CACHE_LINE)
+    pieces = ints(lanes[:, 0])
+    return Block(kind, len(columns) * width, width, 0, ints(rows), pieces, lines, staged)
 
 
 def _shuffle(carving: Carving, width: int, packs: bool) -> Block | None:
@@ -201,7 +206,7 @@ def _shuffle(carving: Carving, width: int, packs: bool) -> Block | None:
         if loop.padding and (not packs or loop.size > tuning.MOST_PADDED_ROWS):
             return None
         length *= carving.take(loop, tuning.SHUFFLE_BLOCK // length, "write").size
-    sources = _offsets([Loop(width, 1, 1), *carving.taken], "read")
+    sources = offsets([Loop(width, 1, 1), *carving.taken], "read")
     last_start = int(sources.max()) + 1 - LANE
     if length < LANE or last_start < 0:
         return None
@@ -217,7 +222,7 @@ def _shuffle(carving: Carving, width: int, packs: bool) -> Block | None:
     unused = (0, np.full(LANE, 255, np.uint8))
     table = [entry for each in lookups for entry in each + [unused] * (windows - len(each))]
     indices = np.concatenate([indices for _, indices in table]).view(np.int64)
-    return Block(Kind.SHUFFLE, length, windows, 0, tuple(at for at, _ in table), _ints(indices))
+    return Block(Kind.SHUFFLE, length, windows, 0, tuple(at for at, _ in table), ints(indices))
 
 
 def _windows(sources: np.ndarray, last_start: int) -> list[tuple[int, np.ndarray]]:
@@ -232,15 +237,5 @@ def _windows(sources: np.ndarray, last_start: int) -> list[tuple[int, np.ndarray
     return windows
 
 
-def _offsets(loops: Sequence[Loop], side: Side) -> np.ndarray:
-    """The offset on `side` of each point of `loops`, the first loop fastest."""
-    offsets, real = np.zeros(1, np.int64), np.ones(1, bool)
-    for loop in loops:
-        steps = np.arange(loop.size)[:, None]
-        offsets = (steps * getattr(loop, side) + offsets).ravel()
-        real = ((steps < loop.size - loop.padding) & real).ravel()
-    return np.where(real, offsets, PADDING_ROW)
-
-
-def _ints(array: np.ndarray) -> tuple[int, ...]:
+def ints(array: np.ndarray) -> tuple[int, ...]:
     return tuple(array.tolist())

@@ -5,9 +5,15 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from jaxpack._layout import Factor, Layout, extent
+
+Side: TypeAlias = Literal["read", "write"]
+
+PADDING_ROW = -1
 
 
 class Loop(NamedTuple):
@@ -27,11 +33,14 @@ class Box(NamedTuple):
     loops: tuple[Loop, ...]
     is_fill: bool = False
 
+    def points(self) -> int:
+        return math.prod(loop.size for loop in self.loops)
+
 
 def pack_boxes(layout: Layout, width: int) -> Iterator[Box]:
     """Boxes that write each element of the packed array once."""
-    source_strides = _strides(layout.shape, width)
-    packed_strides = _strides([factor.size for factor in layout.factors], width)
+    source_strides = strides(layout.shape, width)
+    packed_strides = strides([factor.size for factor in layout.factors], width)
     whole = {
         factor: Loop(
             factor.size,
@@ -101,6 +110,26 @@ def merged(box: Box) -> Box:
     return box._replace(loops=tuple(joined))
 
 
+def seen_from(side: Side, loop: Loop, packs: bool) -> Loop:
+    """The steps of `loop` that exist on `side`."""
+    is_packed_side = (side == "write") == packs
+    return Loop(loop.size if is_packed_side else loop.size - loop.padding, loop.read, loop.write)
+
+
+def offsets(loops: Sequence[Loop], side: Side) -> np.ndarray:
+    """The offset on `side` of each point of `loops`, the first loop fastest."""
+    found, real = np.zeros(1, np.int64), np.ones(1, bool)
+    for loop in loops:
+        steps = np.arange(loop.size)[:, None]
+        found = (steps * getattr(loop, side) + found).ravel()
+        real = ((steps < loop.size - loop.padding) & real).ravel()
+    return np.where(real, found, PADDING_ROW)
+
+
+def strides(shape: Sequence[int], width: int) -> list[int]:
+    return [width * math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+
+
 def _cut_dim(loops: Sequence[Loop], size: int) -> Iterator[Box]:
     """Cuts one dimension's loops at index `size`, digit by digit."""
     read = write = 0
@@ -128,7 +157,3 @@ def _joined(parts: Sequence[Box]) -> Box:
         tuple(loop for part in parts for loop in part.loops),
         any(part.is_fill for part in parts),
     )
-
-
-def _strides(shape: Sequence[int], width: int) -> list[int]:
-    return [width * math.prod(shape[dim + 1 :]) for dim in range(len(shape))]

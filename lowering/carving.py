@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Literal, TypeAlias
 
 from jaxpack.lowering import tuning
-from jaxpack.lowering.boxes import Box, Loop
-
-Side: TypeAlias = Literal["read", "write"]
+from jaxpack.lowering.boxes import Box, Loop, Side
 
 
 class Carving:
@@ -36,24 +33,27 @@ class Carving:
 
     def take(self, loop: Loop, steps: int, side: Side) -> Loop:
         """Takes about `steps` steps of `loop`, or all of it if that is not many more."""
-        self.free.remove(loop)
         steps = max(steps, 2)
-        if loop.size >= 2 * steps and not loop.padding:
-            steps = _even_share(loop.size, steps, getattr(loop, side))
-            count, extra = divmod(loop.size, steps)
-            if extra:
-                done = count * steps
-                self.leftovers.append(
-                    self.box._replace(
-                        read=self.box.read + done * loop.read,
-                        write=self.box.write + done * loop.write,
-                        loops=(*self.taken, *self.free, loop._replace(size=extra)),
-                    )
+        if loop.size < 2 * steps or loop.padding:
+            return self.take_exactly(loop, loop.size)
+        return self.take_exactly(loop, _even_share(loop.size, steps, getattr(loop, side)))
+
+    def take_exactly(self, loop: Loop, steps: int) -> Loop:
+        self.free.remove(loop)
+        count, extra = divmod(loop.size, steps)
+        if extra:
+            done = count * steps
+            self.leftovers.append(
+                self.box._replace(
+                    read=self.box.read + done * loop.read,
+                    write=self.box.write + done * loop.write,
+                    loops=(*self.taken, *self.free, loop._replace(size=extra)),
                 )
+            )
+        if count > 1:
             self.free.append(Loop(count, steps * loop.read, steps * loop.write))
-            loop = loop._replace(size=steps)
-        self.taken.append(loop)
-        return loop
+        self.taken.append(loop._replace(size=steps))
+        return self.taken[-1]
 
 
 def _even_share(size: int, steps: int, stride: int) -> int:

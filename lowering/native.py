@@ -15,6 +15,7 @@ from jax.interpreters import mlir
 
 from jaxpack import _compat
 from jaxpack._layout import Layout
+from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.plan import encoded_plan
 
 TARGET = "jaxpack_copy"
@@ -56,8 +57,12 @@ def emit_call(
     ctx: mlir.LoweringRuleContext, operands: Sequence[Any], layout: Layout, packs: bool
 ) -> Sequence[Any]:
     _register()
-    plan = encoded_plan(layout, ctx.avals_out[0].dtype.itemsize, packs)
+    plan = encoded_plan(layout, ctx.avals_out[0].dtype.itemsize, packs, cpu())
     return jax.ffi.ffi_lowering(TARGET)(ctx, *operands, plan=plan)
+
+
+def cpu() -> Cpu:
+    return Cpu(_library().jaxpack_narrowest_permute(), bool(_library().jaxpack_streams_well()))
 
 
 def simd_levels() -> list[str]:

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind, choose_block
-from jaxpack.lowering.boxes import Box, Loop
-from jaxpack.lowering.carving import Carving, Side
+from jaxpack.lowering.boxes import Box, Loop, Side
+from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.rounds import registers_for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,13 +32,23 @@ class Nest:
             each += tuning.GATHER_CYCLES * (rows + len(block.lines))
         elif block.kind is Kind.RELAY:
             each += sum(tuning.LEG_CYCLES + leg.cycles() for leg in self.legs)
-        elif block.kind is Kind.RUN:
+        elif block.kind is Kind.PERMUTE:
+            each = permute_cycles(rows, len(block.pieces))
+        elif block.kind in (Kind.RUN, Kind.STREAM):
             each += tuning.BLOCK_CYCLES * bool(block.length and block.tail)
         else:
             ways = min(rows, LANE // block.width)
             moved = math.ceil(rows / ways) * ways * block.length  # The last pass overlaps.
-            each = tuning.NETWORK_CYCLES + tuning.NETWORK_BYTE_CYCLES * moved
+            is_square = block.width >= tuning.WORD and rows * block.width % tuning.CACHE_LINE == 0
+            per_byte = tuning.SQUARE_BYTE_CYCLES if is_square else tuning.NETWORK_BYTE_CYCLES
+            each = tuning.NETWORK_CYCLES + per_byte * moved
         return each * math.prod(loop.size for loop in self.loops)
+
+
+def permute_cycles(rows: int, pieces: int) -> float:
+    """One for each load, permute and store."""
+    registers = registers_for(max(rows, pieces))
+    return tuning.BLOCK_CYCLES + rows + registers * math.log2(registers) + pieces
 
 
 def total_cycles(nests: Iterable[Nest]) -> float:
@@ -56,12 +67,12 @@ def box_nests(whole: Box, width: int, packs: bool) -> Iterator[Nest]:
         pending += chosen[1].leftovers
 
 
-def nest_around(block: Block, carving: Carving, width: int) -> Nest:
-    """The free loops of `carving`, around the block that it has taken."""
+def nest_around(block: Block, carving: Carving, width: int, follows: Side = "write") -> Nest:
+    """The free loops of `carving` in the order of one side, around the block that it has taken."""
     block_bytes, in_block = width * carving.points(), len(carving.taken)
     if not carving.box.is_fill:
         lengthen_streams(carving, width, tuning.CACHE_TILE, tuning.STREAM)
-    inner, outer = map(_in_write_order, (carving.taken[in_block:], carving.free))
+    inner, outer = (_in_order(part, follows) for part in (carving.taken[in_block:], carving.free))
     loops = inner + outer or [Loop(1, 0, 0)]
     return Nest(
         block, carving.box.read, carving.box.write, tuple(loops), _ahead(loops, block_bytes)
@@ -82,8 +93,22 @@ def lengthen_streams(carving: Carving, width: int, most_bytes: int, stream: int)
             carving.take(loop, steps, side)
 
 
-def _in_write_order(loops: Sequence[Loop]) -> list[Loop]:
-    return list(boxes.merged(boxes.Box(0, 0, tuple(loops))).loops)
+def in_step(nests: Sequence[Nest]) -> Iterator[Nest]:
+    """Gives each nest the outermost loop of the costliest, if it has that loop too.
+
+    A task moves the same fraction of every nest. It then finds the edges of its tiles in cache.
+    """
+    lead = max(nests, key=Nest.cycles).loops[-1]
+
+    def overlaps_lead(loop: Loop) -> bool:
+        return loop.write < lead.size * lead.write and lead.write < loop.size * loop.write
+
+    for nest in nests:
+        yield dataclasses.replace(nest, loops=tuple(sorted(nest.loops, key=overlaps_lead)))
+
+
+def _in_order(loops: Sequence[Loop], side: Side) -> list[Loop]:
+    return sorted(boxes.merged(Box(0, 0, tuple(loops))).loops, key=lambda loop: getattr(loop, side))
 
 
 def _ahead(loops: Sequence[Loop], block_bytes: int) -> tuple[int, int]:

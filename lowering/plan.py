@@ -10,34 +10,40 @@ import numpy as np
 
 from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.nests import Nest, total_cycles
-from jaxpack.lowering.relays import fastest_nests
+from jaxpack.lowering.blocks import Kind
+from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.nests import Nest, in_step, total_cycles
+from jaxpack.lowering.routes import fastest_nests
+from jaxpack.lowering.streams import streamed_nests
 
 _FORMAT = 1  # kFormat in kernels/plan.cc.
 
 
-def encoded_plan(layout: Layout, width: int, packs: bool) -> np.ndarray:
+def encoded_plan(layout: Layout, width: int, packs: bool, cpu: Cpu) -> np.ndarray:
     """The words that `kernels/plan.cc` parses, for elements of `width` bytes."""
     result = width * math.prod(layout.packed_shape if packs else layout.shape)
     moved = width * math.prod(layout.packed_shape)
     workers, tasks = moved // tuning.BYTES_PER_WORKER, moved // tuning.TASK
     words = [_FORMAT, workers, tasks, result >= tuning.HUGE_PAGES]
-    for nest in nests(layout, width, packs):
+    for nest in nests(layout, width, packs, cpu):
         words += _words(nest, prefetches=moved > tuning.L2_CACHE)
     return np.array(words, np.int64)
 
 
-def cycles_per_element(layout: Layout, width: int, packs: bool) -> float:
-    cycles = total_cycles(nests(layout, width, packs))
+def cycles_per_element(layout: Layout, width: int, packs: bool, cpu: Cpu) -> float:
+    cycles = total_cycles(nests(layout, width, packs, cpu))
     return cycles / math.prod(layout.packed_shape if packs else layout.shape)
 
 
 @functools.lru_cache(maxsize=1024)
-def nests(layout: Layout, width: int, packs: bool) -> tuple[Nest, ...]:
+def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]:
     if 0 in layout.packed_shape:
         return ()
     parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
-    return tuple(nest for box in reversed(parts) for nest in fastest_nests(box, width, packs))
+    both_sides = width * (math.prod(layout.shape) + math.prod(layout.packed_shape))
+    route = streamed_nests if cpu.streams_well and both_sides >= tuning.L3_SHARE else fastest_nests
+    found = [nest for box in reversed(parts) for nest in route(box, width, packs, cpu)]
+    return tuple(in_step(found))
 
 
 def _words(nest: Nest, prefetches: bool) -> Iterator[int]:
@@ -46,6 +52,8 @@ def _words(nest: Nest, prefetches: bool) -> Iterator[int]:
     yield from (nest.read, nest.write, *nest.ahead)
     for table in (block.rows, block.pieces, block.lines if prefetches else ()):
         yield from (len(table), *table)
+    if block.kind is Kind.PERMUTE:
+        yield from (len(block.indices), *block.indices)
     yield from (len(nest.loops), *(word for loop in nest.loops[::-1] for word in loop[:3]))
     for leg in nest.legs:
         yield from _words(leg, prefetches)

@@ -6,6 +6,8 @@ CACHE_SETS = 64
 CACHE_WAYS = 8
 # Copies up to this size find their lines in the L2 cache without prefetching.
 L2_CACHE = 512 << 10
+# Three quarters of a Zen core's L3 cache. An operand and result that need more push each other out.
+L3_SHARE = 24 << 20
 
 # Blocks: what one kernel invocation moves.
 
@@ -29,6 +31,26 @@ MOST_PADDED_ROWS = 256
 SLOW_BLOCK = 0.3
 # A relay's scratch buffer shares the L1 cache with the lines that pass through it.
 RELAY = 16 << 10
+
+# Permutes.
+
+# A smaller box does not repay the search, or loading the indices.
+SMALLEST_PERMUTED = 4 << 10
+# Lengths of a tile's side that are tried: parts of a vector, and whole ones.
+PERMUTE_SPANS = (16, 32, 48, 56, 64, 96, 128, 192, 256, 384, 512, 1024)
+# Tiles further down the ranking are slower than plain blocks.
+PERMUTE_TRIES = 40
+# Steps that a tile leaves over take this much longer again, in a nest of their own.
+LEFTOVER_COST = 2
+
+# Streaming stores.
+
+# A smaller box is an edge, and shares its cache lines with the box beside it.
+SMALLEST_STREAMED_BOX = 256 << 10
+# The partial lines at a run's ends need ordinary stores, so they must be few.
+SHORTEST_UNALIGNED_STREAM = 512
+# Small enough for one tile's stores to drain while the next is read.
+STREAMED_RELAY = 12 << 10
 
 # Loop order.
 
@@ -77,6 +99,8 @@ GATHER_CYCLES = 1.2
 # What a network spends on each byte, and a relay on starting one of its nests.
 NETWORK_BYTE_CYCLES = 0.1
 LEG_CYCLES = 150
+# A network of wide elements spends less if it has whole vectors on both sides.
+SQUARE_BYTE_CYCLES = 0.07
 # Fused into a user, an unpack divides by the last tile at every element. Longer
 # tiles than this make XLA's loop fast again.
 LONGEST_SLOW_TILE = 64

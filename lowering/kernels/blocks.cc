@@ -2,12 +2,17 @@
 
 #include "gather.h"
 #include "network.h"
+#include "permute.h"
 #include "run.h"
 #include "shuffle.h"
+#include "stream.h"
 
 namespace jaxpack::JAXPACK_SIMD {
 
 MoveBlocks Choose(const Nest& nest) {
+#if defined(__AVX512VBMI__)
+  return nest.kind == kPermute ? ChoosePermutes(nest) : avx512::Choose(nest);
+#else
   switch (nest.kind) {
     case kInterleave:
       return ChooseNetwork<true>(nest);
@@ -17,9 +22,14 @@ MoveBlocks Choose(const Nest& nest) {
       return ChooseShuffles(nest);
     case kGather:
       return ChooseGathers(nest);
+    case kPermute:
+      return ChoosePermutes(nest);
+    case kStream:
+      return MoveStreams;
     default:
       return ChooseRuns(nest);
   }
+#endif
 }
 
 }  // namespace jaxpack::JAXPACK_SIMD

@@ -31,14 +31,17 @@ void Relay(const Part& part, const Buffers& buffers, const SimdLevel& simd, int6
   auto run = [&](const std::vector<Nest>& nests, const Buffers& sides) {
     for (const Nest& nest : nests) simd.choose(nest)(nest, sides, 0, nest.blocks);
   };
+  Buffers filling = buffers;
+  filling.result = scratch;
   Walk(part.nest, buffers, begin, end, [&](const char* from, char* to) {
-    run(part.fill, {from, scratch, {}});
+    filling.operand = from;
+    run(part.fill, filling);
     run(part.drain, {scratch, to, {}});
   });
 }
 
-// Task t moves the t-th fraction of every nest. Nests all follow the writes, so
-// edge tiles are moved while the interior beside them is still in cache.
+// Task t moves the t-th fraction of every nest. Nests share their outermost loop,
+// so edge tiles are moved while the interior beside them is still in cache.
 void RunTask(const Plan& plan, const Buffers& buffers, const SimdLevel& simd, int64_t task) {
   for (const Part& part : plan.parts) {
     const Nest& nest = part.nest;
@@ -75,6 +78,7 @@ class Job {
         RunTask(plan_, buffers_, simd_, task);
       }
     }
+    FinishStreams();
     unfinished_ -= finished;
   }
 
@@ -103,6 +107,7 @@ void Execute(Plan plan, const Buffers& buffers, int64_t result_bytes,
   const int64_t workers = std::min(plan.workers, threads.count);
   if (workers <= 1) {
     for (int64_t task = 0; task < plan.tasks; ++task) RunTask(plan, buffers, simd, task);
+    FinishStreams();
     return;
   }
   auto job = std::make_shared<Job>(std::move(plan), buffers, simd, workers);

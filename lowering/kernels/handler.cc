@@ -81,6 +81,10 @@ JAXPACK_EXPORT void jaxpack_set_simd_level(size_t index) {
   if (index < SimdLevels().size()) simd_level = index;
 }
 
+JAXPACK_EXPORT int jaxpack_narrowest_permute() { return SimdLevels()[simd_level].narrowest_permute; }
+
+JAXPACK_EXPORT int jaxpack_streams_well() { return StreamsWell(); }
+
 JAXPACK_EXPORT const char* jaxpack_jaxlib_version() { return JAXPACK_JAXLIB_VERSION; }
 
 }  // namespace jaxpack

@@ -14,6 +14,8 @@ constexpr int kLane = 16;  // Bytes. Every shuffle stays inside one lane.
 constexpr int kCacheLine = 64;
 constexpr int kStageBytes = 32 << 10;
 constexpr int kScratchBytes = 32 << 10;
+constexpr int kWindow = 64;  // Bytes, of a permute block.
+constexpr int kMostWindows = 16;
 constexpr int kMaxLoops = 64;
 constexpr int64_t kPaddingRow = -1;
 
@@ -25,6 +27,8 @@ enum Kind : int64_t {
   kShuffle = 3,
   kGather = 4,
   kRelay = 5,  // Run by execute.cc, not by Choose.
+  kPermute = 6,
+  kStream = 7,
 };
 
 struct Loop {
@@ -42,6 +46,9 @@ struct Nest {
   int64_t read, write;              // Where the first block starts.
   int64_t read_ahead, write_ahead;  // Prefetch distances, or 0.
   Table rows, pieces, lines;
+  // Of a permute: each round makes `registers` vectors, with `tables` vectors of indices.
+  Table indices;
+  int registers, tables;
   const Loop* loops;  // Outermost first; at least one.
   int64_t depth;
   int64_t blocks;       // The product of the loop sizes.
@@ -62,6 +69,7 @@ using MoveBlocks = void (*)(const Nest& nest, const Buffers& buffers,
 namespace baseline { MoveBlocks Choose(const Nest& nest); }
 namespace avx2 { MoveBlocks Choose(const Nest& nest); }
 namespace avx512 { MoveBlocks Choose(const Nest& nest); }
+namespace avx512vbmi { MoveBlocks Choose(const Nest& nest); }
 
 }  // namespace jaxpack
 

@@ -91,16 +91,43 @@ bool MeasureGather(const Nest& nest, Reach& reach) {
   return wide_end >= 0 && last_end >= 0;
 }
 
-bool Measure(const Nest& nest, Reach& reach) {
+bool MeasurePermute(Nest& nest, Reach& reach) {
+  const Table rows = nest.rows, pieces = nest.pieces;
+  const int64_t windows = std::max(rows.size, pieces.size);
+  if (nest.width != 1 && nest.width != 2 && nest.width != 4) return false;
+  if (std::min(nest.length, nest.tail) < 1 || std::max(nest.length, nest.tail) > kWindow) {
+    return false;
+  }
+  if (windows > kMostWindows) return false;
+  int rounds = 1;
+  while (1 << rounds < windows) ++rounds;
+  nest.registers = 1 << rounds;
+  nest.tables = nest.registers == kMostWindows ? 2 : nest.registers;
+  if (nest.indices.size != rounds * nest.tables * kWindow / 8) return false;
+  reach = {TableEnd(rows, nest.tail, true), TableEnd(pieces, nest.length, false), 0};
+  if (reach.read < 0 || reach.write < 0) return false;
+  // Windows ascend, and each may overlap the one before it.
+  for (int64_t i = 0; i < pieces.size; ++i) {
+    const int64_t fresh = i ? pieces.data[i] - pieces.data[i - 1] : nest.length;
+    if (fresh < 1) return false;
+    reach.written += std::min(fresh, nest.length);
+  }
+  return true;
+}
+
+bool Measure(Nest& nest, Reach& reach) {
   switch (nest.kind) {
     case kRun:
+    case kStream:
       reach = {nest.length, nest.length + nest.tail, nest.length + nest.tail};
-      return true;
+      return nest.kind == kRun || nest.length >= kCacheLine;
     case kInterleave:
     case kDeinterleave:
       return MeasureNetwork(nest, reach);
     case kGather:
       return MeasureGather(nest, reach);
+    case kPermute:
+      return MeasurePermute(nest, reach);
     case kShuffle:
       reach = {TableEnd(nest.rows, kLane, false), nest.length, nest.length};
       return reach.read > 0 && nest.length >= kLane &&
@@ -123,6 +150,7 @@ bool Read(Reader& reader, Nest& nest) {
   nest.rows = reader.Records(1);
   nest.pieces = reader.Records(1);
   nest.lines = reader.Records(1);
+  if (nest.kind == kPermute) nest.indices = reader.Records(1);
   const Table loops = reader.Records(3);
   nest.loops = reinterpret_cast<const Loop*>(loops.data);
   nest.depth = loops.size;

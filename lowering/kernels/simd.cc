@@ -10,7 +10,10 @@ const std::vector<SimdLevel>& SimdLevels() {
     if (__builtin_cpu_supports("avx2")) found->push_back({"avx2", avx2::Choose});
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
         __builtin_cpu_supports("avx512dq")) {
-      found->push_back({"avx512", avx512::Choose});
+      found->push_back({"avx512", avx512::Choose, 2});
+      if (__builtin_cpu_supports("avx512vbmi")) {
+        found->push_back({"avx512vbmi", avx512vbmi::Choose, 1});
+      }
     }
 #elif defined(__aarch64__)
     found->push_back({"neon", baseline::Choose});
@@ -20,6 +23,14 @@ const std::vector<SimdLevel>& SimdLevels() {
     return found;
   }();
   return *levels;
+}
+
+bool StreamsWell() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");  // On Intel's Skylake they are up to 40% slower.
+#else
+  return false;
+#endif
 }
 
 }  // namespace jaxpack

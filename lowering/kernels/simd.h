@@ -1,4 +1,4 @@
-// The instruction sets that this build and this CPU share.
+// What this CPU is good at: the instruction sets that it shares with this build, and streaming.
 
 #ifndef JAXPACK_KERNELS_SIMD_H_
 #define JAXPACK_KERNELS_SIMD_H_
@@ -12,10 +12,14 @@ namespace jaxpack {
 struct SimdLevel {
   const char* name;
   MoveBlocks (*choose)(const Nest&);
+  int narrowest_permute = 0;  // In bytes, or 0 if permute blocks go byte by byte.
 };
 
 // Narrowest first; never empty.
 const std::vector<SimdLevel>& SimdLevels();
+
+// Whether streaming stores beat ordinary ones on arrays that outgrow the caches.
+bool StreamsWell();
 
 }  // namespace jaxpack
 

@@ -80,6 +80,26 @@ JAXPACK_INLINE void Move(const char* from, char* to) {
   });
 }
 
+// Moves a cache line past the caches, where that can be asked for. `to` must be aligned.
+JAXPACK_INLINE void StreamLine(const char* from, char* to) {
+#if defined(__AVX512BW__)
+  _mm512_stream_si512(reinterpret_cast<__m512i*>(to), Load<__m512i>(from));
+#elif defined(__AVX2__)
+  Unroll<2>([&](auto i) JAXPACK_LAMBDA {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to) + i, Load<__m256i>(from + 32 * i));
+  });
+#else
+  Move<kCacheLine>(from, to);
+#endif
+}
+
+// Makes this thread's streamed lines visible before its later stores.
+JAXPACK_INLINE void FinishStreams() {
+#if defined(__SSE2__)
+  _mm_sfence();
+#endif
+}
+
 // A vector whose lane i is loaded from address(i).
 template <typename V, typename F>
 JAXPACK_INLINE V LoadLanes(F address) {

@@ -1,13 +1,18 @@
 """Seeded layouts that reach every kind of block, width and row count."""
 
+import contextlib
 import random
+from unittest import mock
 
 import numpy as np
 
 from jaxpack._steps import TileStep, fit
+from jaxpack.lowering import plan, tuning
+from jaxpack.lowering.cpu import Cpu
 from tests.oracle import Spec
 
 DTYPES = [np.dtype(name) for name in ("u1", "u2", "u4", "u8", "c16")]
+PLAIN, PERMUTING, STREAMING = Cpu(), Cpu(narrowest_permute=1), Cpu(1, streams_well=True)
 
 
 def cases(seed, count):
@@ -31,6 +36,14 @@ def cases(seed, count):
     yield Spec((5, 7, 3, 5, 3, 7), (), (), (4, 1, 3, 0, 5, 2)), DTYPES[1]
     yield Spec((70, 130, 3, 3), (0, 1), (16, 4)), DTYPES[0]  # Relays.
     yield Spec((2, 56, 98, 3), (1, 2), (14, 14)), DTYPES[1]
+    yield Spec((64, 24, 3), (), (), (1, 0, 2)), DTYPES[0]  # Permutes of 16 registers.
+    yield Spec((6, 1024), (0,), (2,)), DTYPES[0]  # And of 2.
+    yield Spec((6, 1024), (0,), (2,)), DTYPES[1]
+    yield Spec((48, 40, 3), (), (), (1, 0, 2)), DTYPES[1]
+    yield Spec((32, 64, 3, 3), (0, 1), (16, 2)), DTYPES[1]
+    yield Spec((40, 15, 64), (2, 1, 0), (4, 16, 3), (2, 0, 1)), DTYPES[2]
+    yield Spec((700, 3), (1,), (4,)), DTYPES[4]  # Padding wider than a permute's unit.
+    yield Spec((40, 600), (0, 1), (8, 250)), DTYPES[1]  # Streams that start inside a line.
     rng = random.Random(seed)
     while count:
         rank = rng.randint(1, 5)
@@ -41,6 +54,14 @@ def cases(seed, count):
         if np.prod(spec.packed_shape) <= 100_000:
             count -= 1
             yield spec, rng.choice([DTYPES[0], *DTYPES])
+
+
+@contextlib.contextmanager
+def small_arrays_stream():
+    with mock.patch.multiple(tuning, L3_SHARE=0, SMALLEST_STREAMED_BOX=1024):
+        plan.nests.cache_clear()
+        yield
+    plan.nests.cache_clear()
 
 
 def operands(spec, dtype):

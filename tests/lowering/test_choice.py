@@ -1,3 +1,5 @@
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,6 +8,7 @@ from absl.testing import parameterized
 
 import jaxpack
 from jaxpack.lowering import native
+from jaxpack.lowering.cpu import Cpu
 from tests.checks import native_calls, stablehlo
 from tests.layouts import needs_native
 
@@ -37,6 +40,7 @@ class AutoTest(parameterized.TestCase):
         ("in_cache", (128, 256), (0, 8), "within the cache"),
         ("tiny_blocks", (39480, 8), ((1, 0), (7, 3)), "too short and scattered"),
     )
+    @mock.patch.object(native, "cpu", Cpu)
     def test_xla_is_used_where_it_is_faster(self, shape, layout, reason):
         tiling = jaxpack.Tiling(*layout)
         assert reason in str(tiling.explain(shape))

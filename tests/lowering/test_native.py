@@ -7,7 +7,7 @@ import jaxpack
 from jaxpack.lowering import native, plan
 from tests.checks import assert_same_bits, native_calls, python
 from tests.layouts import needs_native
-from tests.lowering.kernel_cases import cases, layout_of, operands
+from tests.lowering.kernel_cases import PLAIN, cases, layout_of, operands
 from tests.oracle import Spec
 
 pytestmark = needs_native
@@ -23,6 +23,21 @@ def test_every_simd_level_equals_the_index_loop():
                     assert native.simd_level() == level
                     assert_same_bits(tiling.pack(x, padding_value=value, strategy="native"), y)
                     assert_same_bits(tiling.unpack(y, spec.shape, strategy="native"), x)
+
+
+def test_an_array_that_outgrows_the_caches_equals_the_index_loop():
+    spec = Spec((2001, 1800), (0, 1), (16, 1))
+    x, value, y = operands(spec, np.dtype("u4"))
+    nests = plan.nests(layout_of(spec), 4, True, native.cpu())
+    assert any(nest.legs for nest in nests) == native.cpu().streams_well
+    assert_same_bits(jaxpack.pack(x, *spec.layout, padding_value=value, strategy="native"), y)
+    assert_same_bits(jaxpack.unpack(y, *spec.layout, shape=x.shape, strategy="native"), x)
+
+
+def test_permutes_are_planned_only_for_instruction_sets_that_have_them():
+    for level in native.simd_levels():
+        with native.forced_simd_level(level):
+            assert native.cpu().narrowest_permute == {"avx512": 2, "avx512vbmi": 1}.get(level, 0)
 
 
 def test_high_rank():
@@ -41,7 +56,7 @@ def test_high_rank():
     ],
 )
 def test_a_plan_for_other_buffers_is_refused(operand, result, message):
-    words = plan.encoded_plan(layout_of(Spec((8, 8), (0,), (4,))), 4, True)
+    words = plan.encoded_plan(layout_of(Spec((8, 8), (0,), (4,))), 4, True, PLAIN)
     native_calls(lambda x: jaxpack.pack(x, 0, 1, strategy="native"), np.ones(1))  # Registers it.
     with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match=message):
         jax.ffi.ffi_call(native.TARGET, result)(operand, plan=words).block_until_ready()

@@ -2,12 +2,21 @@ import pytest
 
 from jaxpack.lowering import plan
 from jaxpack.lowering.blocks import Kind
-from tests.lowering.kernel_cases import cases, layout_of
+from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.rounds import registers_for
+from tests.lowering.kernel_cases import (
+    PERMUTING,
+    PLAIN,
+    STREAMING,
+    cases,
+    layout_of,
+    small_arrays_stream,
+)
 from tests.oracle import Spec
 
 
-def kinds(spec, width, packs):
-    return {nest.block.kind for nest in plan.nests(layout_of(spec), width, packs)}
+def kinds(spec, width, packs, cpu=PLAIN):
+    return {nest.block.kind for nest in plan.nests(layout_of(spec), width, packs, cpu)}
 
 
 @pytest.mark.parametrize(
@@ -30,18 +39,63 @@ def test_real_layouts_get_their_fast_block_with_the_padding_fused_in(spec, width
 
 
 def test_rows_of_3x3_weights_fill_whole_lanes():
-    (nest,) = plan.nests(layout_of(Spec((64, 64, 3, 3), (1, 0), (8, 8))), 2, True)
+    (nest,) = plan.nests(layout_of(Spec((64, 64, 3, 3), (1, 0), (8, 8))), 2, True, PLAIN)
     assert (len(nest.block.rows), nest.block.length % 16) == (8, 0)
 
 
+@pytest.mark.parametrize(
+    ("spec", "width", "unit"),
+    [
+        (Spec((512, 512, 3, 3), (0, 1), (16, 4)), 1, 1),
+        (Spec((1080, 1920, 3), (), (), (1, 0, 2)), 1, 1),
+        (Spec((16, 224, 224, 3), (1, 2), (14, 14)), 2, 2),
+        (Spec((224, 224, 3), (0, 1, 2), (4, 4, 3)), 1, 4),
+        (Spec((1500, 768), (0, 1), (6, 1)), 4, 4),
+        (Spec((4096, 3), (1,), (4,)), 1, 1),
+    ],
+)
+@pytest.mark.parametrize("packs", [True, False])
+def test_short_runs_are_permuted_if_the_cpu_has_their_unit(spec, width, unit, packs):
+    assert kinds(spec, width, packs, Cpu(unit)) == {Kind.PERMUTE}
+    assert Kind.PERMUTE not in kinds(spec, width, packs, Cpu(2 * unit))
+
+
+@pytest.mark.parametrize("tiles", [(16, 1), (32, 32), (8, 1000)])
+@pytest.mark.parametrize("packs", [True, False])
+def test_only_large_arrays_stream_and_only_where_that_is_faster(tiles, packs):
+    def writers(rows, cpu):
+        nests = plan.nests(layout_of(Spec((rows, 4000), (0, 1), tiles)), 4, packs, cpu)
+        return {(nest.legs or [nest])[-1].block.kind for nest in nests}
+
+    assert writers(4096, STREAMING) == {Kind.STREAM}
+    assert Kind.STREAM not in writers(256, STREAMING) | writers(4096, PERMUTING)
+
+
+def test_edge_tiles_share_the_outermost_loop_of_the_interior():
+    nests = plan.nests(layout_of(Spec((8, 3368, 32), (0, 1, 2), (8, 7, 3))), 4, False, PERMUTING)
+    outermost = [n.loops[-1] for n in nests if any(loop.size == 481 for loop in n.loops)]
+    assert len(outermost) > 1
+    assert len(set(outermost)) == 1
+
+
 def test_the_kernel_tests_reach_every_variant():
-    blocks = [
-        nest.block
-        for spec, dtype in cases(0, 60)
-        for packs in (True, False)
-        for nest in plan.nests(layout_of(spec), dtype.itemsize, packs)
-    ]
-    assert {block.kind for block in blocks} == set(Kind)
+    def blocks_for(cpu):
+        return [
+            each.block
+            for spec, dtype in cases(0, 60)
+            for packs in (True, False)
+            for nest in plan.nests(layout_of(spec), dtype.itemsize, packs, cpu)
+            for each in (nest, *nest.legs)
+        ]
+
+    with small_arrays_stream():
+        blocks, newer = blocks_for(PLAIN), blocks_for(STREAMING)
+    assert {block.kind for block in blocks + newer} == set(Kind)
+    assert {
+        (b.width, registers_for(max(len(b.rows), len(b.pieces))))
+        for b in newer
+        if b.kind is Kind.PERMUTE
+    } == {(width, registers) for width in (1, 2, 4) for registers in (2, 4, 8, 16)}
     gathers = {(b.length - 1).bit_length() for b in blocks if b.kind is Kind.GATHER}
     assert gathers == {0, 1, 2, 3, 4}
     for kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE):

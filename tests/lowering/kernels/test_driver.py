@@ -9,9 +9,25 @@ import numpy as np
 import pytest
 
 from jaxpack.lowering import plan
-from tests.lowering.kernel_cases import cases, layout_of, operands
+from tests.lowering.kernel_cases import (
+    PERMUTING,
+    PLAIN,
+    STREAMING,
+    cases,
+    layout_of,
+    operands,
+    small_arrays_stream,
+)
 
 pytestmark = pytest.mark.skipif("JAXPACK_DRIVER" not in os.environ, reason="run by .ci/kernels")
+
+CPUS = (PLAIN, PERMUTING, STREAMING)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _streams():
+    with small_arrays_stream():
+        yield
 
 
 def records(seed, count, most_bytes=1 << 30):
@@ -19,8 +35,10 @@ def records(seed, count, most_bytes=1 << 30):
         x, value, y = operands(spec, dtype)
         for packs, operand, result in ((True, x, y), (False, y, x)):
             if y.nbytes <= most_bytes:
-                words = plan.encoded_plan(layout_of(spec), dtype.itemsize, packs)
-                yield words, operand.ravel(), np.full(16 // dtype.itemsize, value), result.ravel()
+                layout, padding = layout_of(spec), np.full(16 // dtype.itemsize, value)
+                plans = (plan.encoded_plan(layout, dtype.itemsize, packs, cpu) for cpu in CPUS)
+                for words in {words.tobytes(): words for words in plans}.values():
+                    yield words, operand.ravel(), padding, result.ravel()
 
 
 def verdicts(all_records):
@@ -37,7 +55,7 @@ def verdicts(all_records):
 
 
 def test_random_layouts_write_every_byte_rightly():
-    assert verdicts(records(1, 200)) == {"right"}
+    assert verdicts(records(1, 120)) == {"right"}
 
 
 def test_corrupt_plans_are_refused():
@@ -55,7 +73,7 @@ def test_corrupt_plans_are_refused():
         yield words, operand, padding, np.append(result, result[:1])
         yield words, operand[:0], padding, result
         yield changed(0, 2)  # The format.
-        yield changed(4, rng.randint(6, 99))  # The first nest's kind.
+        yield changed(4, rng.randint(8, 99))  # The first nest's kind.
         yield changed(9, operand.nbytes + 1)  # Where it reads.
         yield changed(10, result.nbytes)  # Where it writes.
         yield changed(-3, words[-3] + rng.randint(1, 9))  # The size of the last loop.

@@ -1,0 +1,130 @@
+// The permute block: up to 16 windows of the operand become up to 16 of the result,
+// through rounds of two-register permutes whose indices come from the plan.
+//
+// With N registers, a round makes registers 2i and 2i + 1 from registers i and
+// i + N/2. After log2(N) rounds, window j of the result is in the register whose
+// number is j with its bits reversed.
+
+#ifndef JAXPACK_KERNELS_PERMUTE_H_
+#define JAXPACK_KERNELS_PERMUTE_H_
+
+#include "transpose.h"
+#include "walk.h"
+
+namespace jaxpack {
+namespace {
+
+constexpr int Reversed(int number, int count) {
+  return count > 1 ? number % 2 * count / 2 + Reversed(number / 2, count / 2) : 0;
+}
+
+// For a plan that was made on a CPU with more instructions than this one.
+inline void MovePermutesByBytes(const Nest& nest, const Buffers& buffers, int64_t begin,
+                                int64_t end) {
+  const int count = nest.registers, tables = nest.tables, width = nest.width;
+  const auto* indices = reinterpret_cast<const uint8_t*>(nest.indices.data);
+  int sources[kMostWindows][kWindow];  // Each as kWindow * window + byte.
+  for (int64_t piece = 0; piece < nest.pieces.size; ++piece) {
+    for (int i = 0; i < kWindow; ++i) {
+      int at = i, reg = Reversed(piece, count);
+      for (int round = Log2(count) - 1; round >= 0; --round) {
+        at = indices[(round * tables + reg % tables) * kWindow + at - at % width] * width + at % width;
+        reg = reg / 2 + at / kWindow % 2 * count / 2;
+        at %= kWindow;
+      }
+      sources[piece][i] = reg * kWindow + at;
+    }
+  }
+  Walk(nest, buffers, begin, end, [&](const char* from, char* to) {
+    for (int64_t piece = 0; piece < nest.pieces.size; ++piece) {
+      for (int i = 0; i < nest.length; ++i) {
+        const int row = sources[piece][i] / kWindow, at = sources[piece][i] % kWindow;
+        const int64_t start = row < nest.rows.size ? nest.rows.data[row] : kPaddingRow;
+        const bool is_read = start != kPaddingRow && at < nest.tail;
+        to[nest.pieces.data[piece] + i] = is_read ? from[start + at] : buffers.padding[at % kLane];
+      }
+    }
+  });
+}
+
+#if defined(__AVX512BW__)
+
+#if defined(__AVX512VBMI__)
+constexpr int kNarrowestPermute = 1;
+#else
+constexpr int kNarrowestPermute = 2;
+#endif
+
+template <int Width>
+JAXPACK_INLINE __m512i Permute(__m512i a, __m512i indices, __m512i b) {
+  if constexpr (Width == 1) return _mm512_permutex2var_epi8(a, indices, b);
+  if constexpr (Width == 2) return _mm512_permutex2var_epi16(a, indices, b);
+  return _mm512_permutex2var_epi32(a, indices, b);
+}
+
+template <int Width, int N>
+void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
+  constexpr int kTables = N == kMostWindows ? 2 : N;
+  const int64_t writes = nest.pieces.size;
+  const int64_t read_ahead = nest.read_ahead, write_ahead = nest.write_ahead;
+  const __mmask64 read_mask = ~uint64_t{0} >> (kWindow - nest.tail);
+  const __mmask64 write_mask = ~uint64_t{0} >> (kWindow - nest.length);
+  const __m512i padding = _mm512_broadcast_i32x4(Load<__m128i>(buffers.padding));
+  // Local copies can stay in registers.
+  __m512i indices[Log2(N) * kTables];
+  int64_t rows[N], pieces[N];
+  Unroll<Log2(N) * kTables>([&](auto i) JAXPACK_LAMBDA {
+    indices[i] = Load<__m512i>(nest.indices.data + i * kWindow / sizeof(int64_t));
+  });
+  Unroll<N>([&](auto i) JAXPACK_LAMBDA {
+    rows[i] = i < nest.rows.size ? nest.rows.data[i] : kPaddingRow;
+    pieces[i] = i < writes ? nest.pieces.data[i] : 0;
+  });
+
+  Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
+    __m512i v[N];
+    Unroll<N>([&](auto i) JAXPACK_LAMBDA {
+      v[i] = padding;
+      if (rows[i] == kPaddingRow) return;
+      Prefetch<false>(from + rows[i], read_ahead);
+      v[i] = _mm512_maskz_loadu_epi8(read_mask, from + rows[i]);
+    });
+    Unroll<Log2(N)>([&](auto round) JAXPACK_LAMBDA {
+      __m512i next[N];
+      Unroll<N>([&](auto i) JAXPACK_LAMBDA {
+        next[i] = Permute<Width>(v[i / 2], indices[round * kTables + i % kTables], v[i / 2 + N / 2]);
+      });
+      Unroll<N>([&](auto i) JAXPACK_LAMBDA { v[i] = next[i]; });
+    });
+    Unroll<N>([&](auto i) JAXPACK_LAMBDA {
+      if (i >= writes) return;
+      constexpr int kRegister = Reversed(i, N);
+      Prefetch<true>(to + pieces[i], write_ahead);
+      _mm512_mask_storeu_epi8(to + pieces[i], write_mask, v[kRegister]);
+    });
+  });
+}
+
+template <int Width = 4, int N = kMostWindows>
+MoveBlocks ChoosePermutes(const Nest& nest) {
+  if constexpr (Width < kNarrowestPermute) {
+    return MovePermutesByBytes;
+  } else {
+    if (nest.width < Width) return ChoosePermutes<Width / 2>(nest);
+    if constexpr (N > 2) {
+      if (nest.registers < N) return ChoosePermutes<Width, N / 2>(nest);
+    }
+    return MovePermutes<Width, N>;
+  }
+}
+
+#else
+
+inline MoveBlocks ChoosePermutes(const Nest&) { return MovePermutesByBytes; }
+
+#endif
+
+}  // namespace
+}  // namespace jaxpack
+
+#endif  // JAXPACK_KERNELS_PERMUTE_H_

@@ -1,0 +1,155 @@
+"""Permute blocks: any tile of up to 1 KB, rearranged in registers.
+
+Each side of the tile is covered by windows of at most one vector. The search ranks
+tiles by their instructions for each byte, and takes the first that the rounds can move.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from jaxpack.lowering import tuning
+from jaxpack.lowering.blocks import Block, Kind, ints
+from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side, offsets, seen_from
+from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.nests import permute_cycles
+from jaxpack.lowering.rounds import MOST_WINDOWS, registers_for, round_indices
+
+_WINDOW = 64  # kWindow in kernels/nest.h.
+_WIDEST_UNIT = 4
+_LARGEST_TILE = _WINDOW * MOST_WINDOWS
+
+_Tile: TypeAlias = dict[Loop, int]  # How many steps of each loop.
+
+
+class _Cover(NamedTuple):
+    """One side of a tile: `runs` of `span` contiguous bytes, each under `cuts` windows."""
+
+    runs: int
+    span: int
+    cuts: int
+
+
+class _Candidate(NamedTuple):
+    cycles_per_byte: float
+    tile: _Tile
+    read: _Cover
+    write: _Cover
+
+
+def permute_block(
+    box: Box, width: int, packs: bool, narrowest: int
+) -> tuple[Block, Carving] | None:
+    """The fastest permute for a merged box, if it moves no unit under `narrowest` bytes."""
+    ranked = sorted(_candidates(box, width, packs), key=lambda each: each.cycles_per_byte)
+    for candidate in ranked[: tuning.PERMUTE_TRIES]:
+        carving = Carving(box)
+        for loop, steps in candidate.tile.items():
+            carving.take_exactly(loop, steps)
+        unit, loops = _in_units(carving.taken, width)
+        if unit >= narrowest and (block := _block(candidate, loops, unit, width, packs)):
+            return block, carving
+    return None
+
+
+def _candidates(box: Box, width: int, packs: bool) -> Iterator[_Candidate]:
+    padding_rows = int(packs and any(loop.padding for loop in box.loops))
+    for tile in _tiles(box, width, packs):
+        read, write = _cover(tile, "read", width, packs), _cover(tile, "write", width, packs)
+        rows, pieces = read.runs * read.cuts + padding_rows, write.runs * write.cuts
+        registers = registers_for(max(rows, pieces))
+        if registers > MOST_WINDOWS:
+            continue
+        left_over = sum(loop.size % steps / loop.size for loop, steps in tile.items())
+        per_byte = (1 + tuning.LEFTOVER_COST * left_over) / (write.runs * write.span)
+        # Spare registers can take shorter windows, which are easier to route.
+        for read_cuts, write_cuts in itertools.product(
+            {read.cuts, (registers - padding_rows) // read.runs},
+            {write.cuts, registers // write.runs},
+        ):
+            cycles = permute_cycles(read.runs * read_cuts + padding_rows, write.runs * write_cuts)
+            covers = read._replace(cuts=read_cuts), write._replace(cuts=write_cuts)
+            yield _Candidate(cycles * per_byte, tile, *covers)
+
+
+def _tiles(box: Box, width: int, packs: bool) -> Iterator[_Tile]:
+    """A contiguous stretch of each side, together. Any padded loop is in it, whole."""
+    stretches = _stretches(box, "read", width, packs), _stretches(box, "write", width, packs)
+    for counts in dict.fromkeys(
+        tuple(max(read.get(loop, 1), write.get(loop, 1)) for loop in box.loops)
+        for read, write in itertools.product(*stretches)
+    ):
+        tile = {loop: steps for loop, steps in zip(box.loops, counts, strict=True) if steps > 1}
+        has_padding = all(loop in tile for loop in box.loops if loop.padding)
+        if has_padding and width * math.prod(counts) <= _LARGEST_TILE:
+            yield tile
+
+
+def _stretches(box: Box, side: Side, width: int, packs: bool) -> Iterator[_Tile]:
+    """Ever longer tiles that are contiguous on `side`."""
+    carving, span = Carving(box), width
+    while span < _LARGEST_TILE and (loop := carving.next_loop(side, span)):
+        whole = {taken: taken.size for taken in carving.taken}
+        for steps in () if loop.padding else _step_counts(loop.size, span):
+            yield whole | {loop: steps}
+        yield whole | {loop: carving.take_exactly(loop, loop.size).size}
+        span *= seen_from(side, loop, packs).size
+
+
+def _step_counts(size: int, stride: int) -> list[int]:
+    """Counts that fill windows or registers, and those just below that divide `size`."""
+    counts = {length // stride for length in tuning.PERMUTE_SPANS} | {2, 4, 8, 16, 32}
+    counts |= {next((n for n in range(c, c * 2 // 3, -1) if size % n == 0), c) for c in counts}
+    return sorted(count for count in counts if 1 < count < size)
+
+
+def _cover(tile: _Tile, side: Side, width: int, packs: bool) -> _Cover:
+    runs, span = 1, width
+    for loop in sorted(tile, key=lambda loop: getattr(loop, side)):
+        steps = seen_from(side, loop, packs).size if loop.padding else tile[loop]
+        runs, span = (runs, span * steps) if getattr(loop, side) == span else (runs * steps, span)
+    return _Cover(runs, span, -(-span // _WINDOW))
+
+
+def _in_units(loops: list[Loop], width: int) -> tuple[int, list[Loop]]:
+    """The widest unit that moves whole, and `loops` as a walk over such units."""
+    runs = [loop for loop in loops if loop.read == loop.write == width and not loop.padding]
+    run = width * math.prod(loop.size for loop in runs)
+    unit = math.gcd(run, _WIDEST_UNIT)
+    return unit, [Loop(run // unit, unit, unit), *(loop for loop in loops if loop not in runs)]
+
+
+def _block(
+    candidate: _Candidate, loops: list[Loop], unit: int, width: int, packs: bool
+) -> Block | None:
+    read = offsets([seen_from("read", loop, packs) for loop in loops], "read")
+    rows, row_length = _windows(read, candidate.read, unit)
+    written = [seen_from("write", loop, packs) for loop in loops]
+    targets, sources = offsets(written, "write"), offsets(loops if packs else written, "read")
+    pieces, length = _windows(targets, candidate.write, unit)
+
+    wanted = pieces[:, None] + np.arange(0, length, unit)
+    order = np.argsort(targets)
+    source = sources[order[np.searchsorted(targets, wanted, sorter=order)]]
+    is_padding = source == PADDING_ROW
+    row = np.searchsorted(rows, source, "right") - 1
+    place = np.where(is_padding, wanted % max(width, unit), source - rows[row]) // unit
+    if is_padding.any():
+        row, rows = np.where(is_padding, len(rows), row), np.append(rows, PADDING_ROW)
+    indices = round_indices(row, place, registers_for(max(len(rows), len(pieces))), _WINDOW // unit)
+    if indices is None:
+        return None
+    words = ints(indices.astype(f"u{unit}").ravel().view(np.int64))
+    return Block(Kind.PERMUTE, length, unit, row_length, ints(rows), ints(pieces), indices=words)
+
+
+def _windows(places: np.ndarray, cover: _Cover, unit: int) -> tuple[np.ndarray, int]:
+    """Where the windows over `places` start, in order, and their length. They may overlap."""
+    length = -(-cover.span // (cover.cuts * unit)) * unit
+    in_run = np.unique(np.minimum(np.arange(cover.cuts) * length, cover.span - length))
+    return (np.sort(places)[:: cover.span // unit, None] + in_run).ravel(), length
