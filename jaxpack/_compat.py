@@ -84,6 +84,11 @@ def support_unreduced(primitive: Any) -> None:
     primitive.to_lojax = on_partial_sums
 
 
+def keeps_nans(dtype: Any) -> bool:
+    """Whether XLA's CPU code moves the NaNs of this narrow float without rewriting them."""
+    return dtype.itemsize == 2 and jaxlib_is_at_least("0.12.2")
+
+
 def nan_guard(dtype: Any) -> Callable[[Any], Any]:
     """Its own inverse, for the bits of floats of `dtype` on their way through a pad.
 

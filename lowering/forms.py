@@ -25,6 +25,7 @@ class Form(enum.Enum):
     MERGED_TRANSPOSE = "merged transpose"
     WORDS = "transpose of words"
     ISOLATED = "isolated transpose"
+    ISOLATED_ROWS = "isolated transpose of rows"
     ISOLATED_WORDS = "isolated transpose of words"
     UPDATE_SLICE = "update_slice"
     RESHAPE = "reshape"
@@ -75,12 +76,15 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool) -> Form | None:
         return Form.WORDS if is_run and gains else None
     if not is_run:
         if is_one_word:
-            return Form.ISOLATED_WORDS
-        return None if shape[-1] * width == tuning.SHORT_WORD else Form.ISOLATED
-    if is_power_of_two and size * width <= (tuning.ONE_VECTOR if width > 1 else tuning.SHORT_WORD):
+            return Form.ISOLATED_WORDS if size > 2 else None
+        reads_one_word = shape[-1] * width in (2, tuning.SHORT_WORD)
+        return None if reads_one_word else Form.ISOLATED
+    if size > tuning.LONGEST_UNROLLED and dtype.kind not in "bc":
+        return Form.ISOLATED_ROWS
+    if is_power_of_two and size <= tuning.TILE_SIDE:
         return None
     if packs and size * width % tuning.ONE_VECTOR == 0 and _merging_lengthens_run(layout):
         return None
-    # XLA moves runs in tiles whose sides are powers of two, and partial tiles are slow.
-    has_whole_tiles = all(side.bit_count() == 1 for side in shape[-3:])
-    return Form.ISOLATED_WORDS if has_words and not has_whole_tiles else Form.ISOLATED
+    # Partial tiles are slow, and so are whole ones of narrow elements.
+    tiles_well = width >= tuning.WORD and all(side.bit_count() == 1 for side in shape[-3:])
+    return Form.ISOLATED_WORDS if has_words and not tiles_well else Form.ISOLATED

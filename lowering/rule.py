@@ -2,47 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 from jax import lax
-from jax.core import ShapedArray
-from jax.extend.mlir import lower_with_sharding_in_types
 from jax.interpreters import mlir
 from jax.sharding import PartitionSpec
 
 from jaxpack import _sharding
 from jaxpack._arguments import errors_from
 from jaxpack._layout import Layout
-from jaxpack.lowering import cpu_loops, native, stablehlo, tuning
+from jaxpack.lowering import native, tuning
 from jaxpack.lowering.choice import choose
+from jaxpack.lowering.emitters import emit_form
 from jaxpack.lowering.forms import Form, Site
 from jaxpack.lowering.neighbours import Neighbours, find_neighbours
-
-# For each form, its pack and its unpack.
-_EMITTERS: dict[Form, tuple[Callable[..., Any], Callable[..., Any]]] = {
-    Form.TRANSPOSE: (stablehlo.pack_by_transpose, stablehlo.unpack_by_transpose),
-    Form.MERGED_TRANSPOSE: (
-        functools.partial(stablehlo.pack_by_transpose, merge=True),
-        functools.partial(stablehlo.unpack_by_transpose, merge=True),
-    ),
-    Form.WORDS: (cpu_loops.pack_in_words, cpu_loops.unpack_in_words),
-    Form.ISOLATED: (
-        functools.partial(cpu_loops.isolated, packs=True, in_words=False),
-        functools.partial(cpu_loops.isolated, packs=False, in_words=False),
-    ),
-    Form.ISOLATED_WORDS: (
-        functools.partial(cpu_loops.isolated, packs=True, in_words=True),
-        functools.partial(cpu_loops.isolated, packs=False, in_words=True),
-    ),
-    Form.UPDATE_SLICE: (stablehlo.pack_by_update_slice, stablehlo.unpack_by_slice),
-    Form.RESHAPE: (stablehlo.pack_by_reshape, stablehlo.unpack_by_slice),
-}
-# Around these, a cast to integers would be a pass of its own.
-_KEEP_THEIR_BITS = (Form.RESHAPE, Form.ISOLATED, Form.ISOLATED_WORDS)
 
 
 def _lower(
@@ -78,17 +54,7 @@ def _lower(
         if packs and strategy == "auto" and site.neighbours is Neighbours.BROADCAST:
             return _lower_staggered(ctx, operands, layout)
         return native.emit_call(ctx, operands, layout, packs)
-    emit = _EMITTERS[form][not packs]
-    if "cpu" in site.platforms and form not in _KEEP_THEIR_BITS:
-        emit = stablehlo.on_bits(emit)
-    # The emitters see plain types; XLA carries the sharding from end to end.
-    plain = [ShapedArray(aval.shape, aval.dtype) for aval in ctx.avals_in]  # type: ignore[attr-defined]
-    no_mesh = jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ()))
-    has_words = form in (Form.WORDS, Form.ISOLATED_WORDS)
-    with no_mesh, jax.enable_x64(True) if has_words else contextlib.nullcontext():
-        lower = mlir.lower_fun(emit, multiple_results=False)
-        (value,) = lower(ctx.replace(avals_in=plain), *operands, layout=layout)
-    return [lower_with_sharding_in_types(ctx, value, result)]
+    return [emit_form(ctx, operands, layout, packs, form, site)]
 
 
 def _lower_by_shard(

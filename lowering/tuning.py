@@ -74,7 +74,11 @@ HUGE_PAGES = 4 << 20
 
 # Under this, XLA's plain loop is over before a second compiled call has paid off.
 SMALLEST_SHAPED_LOOP = 192 << 10
-# XLA moves runs of this length, or of multiples once merged, as whole vectors.
+# XLA's register tiles have sides of up to this many elements, in powers of two.
+TILE_SIDE = 8
+# XLA unrolls an innermost loop of up to this many elements, which LLVM then cannot vectorise.
+LONGEST_UNROLLED = 64
+# XLA moves merged runs of a multiple of this length as whole vectors.
 ONE_VECTOR = 16
 # XLA writes an innermost axis this short one element at a time, unless it is one integer.
 SHORT_WORD = 4

@@ -21,6 +21,8 @@ pytestmark = pytest.mark.skipif(
 PANELS = Spec((512, 1024), (0, 1), (16, 1))
 PATCHES = Spec((4, 224, 224, 3), (1, 2, 3), (14, 14, 3))
 PAIRS = Spec((512, 768), (1, 0), (16, 2), (1, 0))
+QUADS = Spec((512, 768), (1, 0), (16, 4), (1, 0))
+PAGES = Spec((256, 8, 128), (0, 2), (16, 128))
 RAGGED_PAIRS = Spec((1021, 511), (0, 1), (8, 2))
 RAGGED_TILES = Spec((1000, 600), (0, 1), (32, 32))
 
@@ -42,7 +44,12 @@ def operations(spec, value):
         (PATCHES, "complex64", (Form.MERGED_TRANSPOSE, Form.ISOLATED)),
         (PATCHES, "int8", (Form.ISOLATED_WORDS, Form.ISOLATED_WORDS)),
         (PATCHES, "float32", (Form.ISOLATED_WORDS, Form.ISOLATED_WORDS)),
-        (PAIRS, "bfloat16", (Form.ISOLATED_WORDS, Form.TRANSPOSE)),
+        (PAIRS, "bfloat16", (Form.TRANSPOSE, Form.TRANSPOSE)),
+        (QUADS, "int8", (Form.ISOLATED_WORDS, Form.TRANSPOSE)),
+        (PAGES, "bfloat16", (Form.ISOLATED_ROWS, Form.ISOLATED_ROWS)),
+        (PAGES, "float8_e4m3fn", (Form.ISOLATED_ROWS, Form.ISOLATED_ROWS)),
+        (PAGES, "complex64", (Form.ISOLATED, Form.ISOLATED)),
+        (RAGGED_TILES, "bfloat16", (Form.TRANSPOSE, Form.WORDS)),
         (RAGGED_PAIRS, "bfloat16", (Form.WORDS, Form.WORDS)),
         (RAGGED_TILES, "float8_e4m3fn", (Form.TRANSPOSE, Form.WORDS)),
     ],
@@ -57,12 +64,20 @@ def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(spec, dtype, fo
     ):
         assert portable_form(layout_of(spec), dtype, operand is x, Site(("cpu",))) is form
         lowered = jax.jit(op).lower(operand)
-        is_isolated = form in (Form.ISOLATED, Form.ISOLATED_WORDS)
+        is_isolated = form in (Form.ISOLATED, Form.ISOLATED_ROWS, Form.ISOLATED_WORDS)
         assert ("xla_late" in lowered.as_text()) == is_isolated
-        assert ("shift_left" in lowered.as_text()) == (form in (Form.WORDS, Form.ISOLATED_WORDS))
+        shifts = form in (Form.WORDS, Form.ISOLATED_ROWS, Form.ISOLATED_WORDS)
+        assert ("shift_left" in lowered.as_text()) == shifts
         compiled = lowered.compile()
         assert_same_bits(compiled(operand), result)
         assert not is_isolated or compiled.memory_analysis().temp_size_in_bytes == 0
+
+
+def test_16_bit_floats_are_cast_to_integers_only_for_export():
+    pack, _ = operations(RAGGED_TILES, 0)
+    x = jax.ShapeDtypeStruct(RAGGED_TILES.shape, jnp.bfloat16)
+    assert "bitcast_convert" not in jax.jit(pack).lower(x).as_text()
+    assert "bitcast_convert" in jax.export.export(jax.jit(pack))(x).mlir_module()
 
 
 def test_an_isolated_loop_runs_in_branches_shards_and_exports():
