@@ -23,7 +23,7 @@ from jaxpack._cli.timing import interleaved, jitted_call
 
 _CASES = flags.DEFINE_list("cases", ["all"], "Case names, `core` or `all`.")
 _PEERS = flags.DEFINE_list("peers", [], "Any of onednn, torch, numpy and iree.")
-_ROUNDS = flags.DEFINE_integer("rounds", 11, "Timing rounds.", lower_bound=1)
+_ROUNDS = flags.DEFINE_integer("rounds", 21, "Timing rounds.", lower_bound=1)
 _BATCH_TO = flags.DEFINE_integer("batch_to_mb", 0, "Batch each case up to this size, for a GPU.")
 _JSON = flags.DEFINE_string("json", None, "Where to write the results.")
 

@@ -48,7 +48,7 @@ def steady_heap() -> None:
 
 def rounds_for(size: int, rounds: int) -> int:
     """More rounds for small arrays: dispatch is most of their time, and is far less steady."""
-    return rounds if size >= 1 << 20 else 5 * rounds
+    return rounds if size >= 1 << 20 else 3 * rounds
 
 
 def wait_until_idle() -> None:

@@ -11,8 +11,9 @@ class Cpu(NamedTuple):
     Attributes:
       narrowest_permute: The fewest bytes that a permute block can move as a unit, or 0
         if there is no instruction for such blocks.
-      streams_well: Whether stores that bypass the caches beat ordinary ones on large arrays.
+      is_amd: Such cores need no prefetching from their L3 cache, and gain from streaming
+        stores beyond it. On Intel's Skylake, streaming is up to 40% slower.
     """
 
     narrowest_permute: int = 0
-    streams_well: bool = False
+    is_amd: bool = False

@@ -62,7 +62,7 @@ def emit_call(
 
 
 def cpu() -> Cpu:
-    return Cpu(_library().jaxpack_narrowest_permute(), bool(_library().jaxpack_streams_well()))
+    return Cpu(_library().jaxpack_narrowest_permute(), bool(_library().jaxpack_is_amd()))
 
 
 def simd_levels() -> list[str]:

@@ -25,8 +25,9 @@ def encoded_plan(layout: Layout, width: int, packs: bool, cpu: Cpu) -> np.ndarra
     moved = width * math.prod(layout.packed_shape)
     workers, tasks = moved // tuning.BYTES_PER_WORKER, moved // tuning.TASK
     words = [_FORMAT, workers, tasks, result >= tuning.HUGE_PAGES]
+    prefetches = moved > (tuning.L3_SHARE if cpu.is_amd else tuning.L2_CACHE)
     for nest in nests(layout, width, packs, cpu):
-        words += _words(nest, prefetches=moved > tuning.L2_CACHE)
+        words += _words(nest, prefetches)
     return np.array(words, np.int64)
 
 
@@ -41,7 +42,7 @@ def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]
         return ()
     parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
     both_sides = width * (math.prod(layout.shape) + math.prod(layout.packed_shape))
-    route = streamed_nests if cpu.streams_well and both_sides >= tuning.L3_SHARE else fastest_nests
+    route = streamed_nests if cpu.is_amd and both_sides >= tuning.L3_CACHE else fastest_nests
     found = [nest for box in reversed(parts) for nest in route(box, width, packs, cpu)]
     return tuple(in_step(found))
 
@@ -49,7 +50,7 @@ def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]
 def _words(nest: Nest, prefetches: bool) -> Iterator[int]:
     block = nest.block
     yield from (block.kind, block.width, block.length, block.tail, block.staged)
-    yield from (nest.read, nest.write, *nest.ahead)
+    yield from (nest.read, nest.write, *(nest.ahead if prefetches else (0, 0)))
     for table in (block.rows, block.pieces, block.lines if prefetches else ()):
         yield from (len(table), *table)
     if block.kind is Kind.PERMUTE:

@@ -6,8 +6,10 @@ CACHE_SETS = 64
 CACHE_WAYS = 8
 # Copies up to this size find their lines in the L2 cache without prefetching.
 L2_CACHE = 512 << 10
-# Three quarters of a Zen core's L3 cache. An operand and result that need more push each other out.
-L3_SHARE = 24 << 20
+# The L3 cache of an AMD core. An operand and a result that need more push each other out.
+L3_CACHE = 32 << 20
+# Copies up to this size stay in that cache even if it is shared, and prefetching costs a tenth.
+L3_SHARE = 6 << 20
 
 # Blocks: what one kernel invocation moves.
 

@@ -12,7 +12,8 @@ from typing import Any
 import jax
 
 _BURST_SECONDS = 0.001
-_LONGEST_BURST = 200
+_SHORTEST_BURST, _LONGEST_BURST = 4, 200
+_SLOW_BURST_SECONDS = 0.01
 
 
 def interleaved(
@@ -22,9 +23,9 @@ def interleaved(
 ) -> dict[str, float]:
     """Median seconds per call. Each call must wait for its own result.
 
-    Every round gives each callable one short burst, in a shuffled order. A burst's
-    first call is not timed: it pays for the caches and the heap that the previous
-    callable left behind. Each round is scaled to the usual pace before medians are taken.
+    Every round gives each callable two short bursts, in a shuffled order. The first does
+    not count: the caches take several calls to forget the previous callable. Each round
+    is scaled to the usual pace before medians are taken.
     """
     medians: dict[str, list[float]] = {name: [] for name in calls}
     order = random.Random(0)
@@ -33,11 +34,8 @@ def interleaved(
     for _ in range(rounds):
         for name in order.sample(list(calls), len(calls)):
             before_burst()
-            calls[name]()
-            burst = [_seconds(calls[name])]
-            while sum(burst) < _BURST_SECONDS and len(burst) < _LONGEST_BURST:
-                burst.append(_seconds(calls[name]))
-            medians[name].append(statistics.median(burst))
+            _burst(calls[name])
+            medians[name].append(statistics.median(_burst(calls[name])))
     paces = [statistics.geometric_mean(each) for each in zip(*medians.values(), strict=True)]
     usual = statistics.median(paces)
     return {
@@ -50,6 +48,15 @@ def jitted_call(function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
     """A call of `jit(function)` that waits for its result."""
     jitted = jax.jit(function)
     return lambda: jax.block_until_ready(jitted(*args))
+
+
+def _burst(call: Callable[[], Any]) -> list[float]:
+    burst = [_seconds(call)]
+    while len(burst) < _LONGEST_BURST and sum(burst) < (
+        _SLOW_BURST_SECONDS if len(burst) < _SHORTEST_BURST else _BURST_SECONDS
+    ):
+        burst.append(_seconds(call))
+    return burst
 
 
 def _seconds(call: Callable[[], Any]) -> float:

@@ -83,7 +83,7 @@ JAXPACK_EXPORT void jaxpack_set_simd_level(size_t index) {
 
 JAXPACK_EXPORT int jaxpack_narrowest_permute() { return SimdLevels()[simd_level].narrowest_permute; }
 
-JAXPACK_EXPORT int jaxpack_streams_well() { return StreamsWell(); }
+JAXPACK_EXPORT int jaxpack_is_amd() { return IsAmd(); }
 
 JAXPACK_EXPORT const char* jaxpack_jaxlib_version() { return JAXPACK_JAXLIB_VERSION; }
 

@@ -25,9 +25,9 @@ const std::vector<SimdLevel>& SimdLevels() {
   return *levels;
 }
 
-bool StreamsWell() {
+bool IsAmd() {
 #if defined(__x86_64__)
-  return __builtin_cpu_is("amd");  // On Intel's Skylake they are up to 40% slower.
+  return __builtin_cpu_is("amd");
 #else
   return false;
 #endif

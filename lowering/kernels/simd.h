@@ -1,4 +1,4 @@
-// What this CPU is good at: the instruction sets that it shares with this build, and streaming.
+// This CPU: the instruction sets that it shares with this build, and its maker.
 
 #ifndef JAXPACK_KERNELS_SIMD_H_
 #define JAXPACK_KERNELS_SIMD_H_
@@ -18,8 +18,7 @@ struct SimdLevel {
 // Narrowest first; never empty.
 const std::vector<SimdLevel>& SimdLevels();
 
-// Whether streaming stores beat ordinary ones on arrays that outgrow the caches.
-bool StreamsWell();
+bool IsAmd();
 
 }  // namespace jaxpack
 

@@ -10,12 +10,15 @@ namespace jaxpack {
 namespace {
 
 // A prefetch may point outside its buffer, which pointer arithmetic may not.
-template <bool ForWrite>
+template <bool ForWrite, bool Wanted = true>
 JAXPACK_INLINE void Prefetch(const char* address, uint64_t ahead) {
+  if (!Wanted) return;
   __builtin_prefetch(
       reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(address) + ahead),
       ForWrite, ForWrite ? 3 : 2);
 }
+
+inline bool Prefetches(const Nest& nest) { return nest.read_ahead || nest.write_ahead; }
 
 // Calls move(from, to) for blocks [begin, end).
 template <typename F>

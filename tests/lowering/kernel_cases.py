@@ -12,7 +12,7 @@ from jaxpack.lowering.cpu import Cpu
 from tests.oracle import Spec
 
 DTYPES = [np.dtype(name) for name in ("u1", "u2", "u4", "u8", "c16")]
-PLAIN, PERMUTING, STREAMING = Cpu(), Cpu(narrowest_permute=1), Cpu(1, streams_well=True)
+PLAIN, PERMUTING, STREAMING = Cpu(), Cpu(narrowest_permute=1), Cpu(1, is_amd=True)
 
 
 def cases(seed, count):
@@ -58,7 +58,7 @@ def cases(seed, count):
 
 @contextlib.contextmanager
 def small_arrays_stream():
-    with mock.patch.multiple(tuning, L3_SHARE=0, SMALLEST_STREAMED_BOX=1024):
+    with mock.patch.multiple(tuning, L3_CACHE=0, SMALLEST_STREAMED_BOX=1024):
         plan.nests.cache_clear()
         yield
     plan.nests.cache_clear()

@@ -26,10 +26,10 @@ def test_every_simd_level_equals_the_index_loop():
 
 
 def test_an_array_that_outgrows_the_caches_equals_the_index_loop():
-    spec = Spec((2001, 1800), (0, 1), (16, 1))
+    spec = Spec((2001, 2200), (0, 1), (16, 1))
     x, value, y = operands(spec, np.dtype("u4"))
     nests = plan.nests(layout_of(spec), 4, True, native.cpu())
-    assert any(nest.legs for nest in nests) == native.cpu().streams_well
+    assert any(nest.legs for nest in nests) == native.cpu().is_amd
     assert_same_bits(jaxpack.pack(x, *spec.layout, padding_value=value, strategy="native"), y)
     assert_same_bits(jaxpack.unpack(y, *spec.layout, shape=x.shape, strategy="native"), x)
 

@@ -104,3 +104,12 @@ def test_the_kernel_tests_reach_every_variant():
         assert {(b.width, min(len(b.rows), 16 // b.width)) for b in networks} == {
             (width, ways) for width in (1, 2, 4, 8) for ways in range(2, 16 // width + 1)
         }
+
+
+def test_amd_cores_prefetch_only_beyond_their_share_of_the_l3_cache():
+    def prefetches(rows, cpu):
+        words = plan.encoded_plan(layout_of(Spec((rows, 1024), (0, 1), (8, 32))), 4, True, cpu)
+        return bool(words[11:13].any())  # The first nest's distances.
+
+    assert [prefetches(rows, PLAIN) for rows in (64, 1024, 2048)] == [False, True, True]
+    assert [prefetches(rows, STREAMING) for rows in (64, 1024, 2048)] == [False, False, True]
