@@ -34,6 +34,10 @@ class _Cover(NamedTuple):
     span: int
     cuts: int
 
+    @property
+    def windows(self) -> int:
+        return self.runs * self.cuts
+
 
 class _Candidate(NamedTuple):
     cycles_per_byte: float
@@ -60,21 +64,17 @@ def permute_block(
 def _candidates(box: Box, width: int, packs: bool) -> Iterator[_Candidate]:
     padding_rows = int(packs and any(loop.padding for loop in box.loops))
     for tile in _tiles(box, width, packs):
-        read, write = _cover(tile, "read", width, packs), _cover(tile, "write", width, packs)
-        rows, pieces = read.runs * read.cuts + padding_rows, write.runs * write.cuts
-        registers = registers_for(max(rows, pieces))
+        reads, writes = (_covers(tile, side, width, packs) for side in ("read", "write"))
+        registers = registers_for(max(reads[0].windows + padding_rows, writes[0].windows))
         if registers > MOST_WINDOWS:
             continue
         left_over = sum(loop.size % steps / loop.size for loop, steps in tile.items())
-        per_byte = (1 + tuning.LEFTOVER_COST * left_over) / (write.runs * write.span)
-        # Spare registers can take shorter windows, which are easier to route.
-        for read_cuts, write_cuts in itertools.product(
-            {read.cuts, (registers - padding_rows) // read.runs},
-            {write.cuts, registers // write.runs},
+        per_byte = (1 + tuning.LEFTOVER_COST * left_over) / (writes[0].runs * writes[0].span)
+        for read, write in itertools.product(
+            _within(reads, registers - padding_rows), _within(writes, registers)
         ):
-            cycles = permute_cycles(read.runs * read_cuts + padding_rows, write.runs * write_cuts)
-            covers = read._replace(cuts=read_cuts), write._replace(cuts=write_cuts)
-            yield _Candidate(cycles * per_byte, tile, *covers)
+            cycles = permute_cycles(read.windows + padding_rows, write.windows)
+            yield _Candidate(cycles * per_byte, tile, read, write)
 
 
 def _tiles(box: Box, width: int, packs: bool) -> Iterator[_Tile]:
@@ -108,12 +108,20 @@ def _step_counts(size: int, stride: int) -> list[int]:
     return sorted(count for count in counts if 1 < count < size)
 
 
-def _cover(tile: _Tile, side: Side, width: int, packs: bool) -> _Cover:
-    runs, span = 1, width
+def _covers(tile: _Tile, side: Side, width: int, packs: bool) -> tuple[_Cover, _Cover]:
+    """The fewest windows, and windows that each hold whole loops."""
+    runs, span, whole_loops = 1, width, width
     for loop in sorted(tile, key=lambda loop: getattr(loop, side)):
         steps = seen_from(side, loop, packs).size if loop.padding else tile[loop]
         runs, span = (runs, span * steps) if getattr(loop, side) == span else (runs * steps, span)
-    return _Cover(runs, span, -(-span // _WINDOW))
+        whole_loops = span if span <= _WINDOW else whole_loops
+    return _Cover(runs, span, -(-span // _WINDOW)), _Cover(runs, span, span // whole_loops)
+
+
+def _within(covers: tuple[_Cover, _Cover], registers: int) -> list[_Cover]:
+    """The covers that fit, and one that uses every register: short windows route more easily."""
+    most = covers[0]._replace(cuts=registers // covers[0].runs)
+    return [cover for cover in dict.fromkeys((*covers, most)) if cover.windows <= registers]
 
 
 def _in_units(loops: list[Loop], width: int) -> tuple[int, list[Loop]]:
