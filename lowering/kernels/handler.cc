@@ -1,4 +1,4 @@
-// The library's exports: the XLA FFI handler, and the choice of instruction set.
+// The library's exports: the XLA FFI handler, and what the planner asks of the CPU.
 
 #include <atomic>
 #include <cstring>
@@ -81,7 +81,9 @@ JAXPACK_EXPORT void jaxpack_set_simd_level(size_t index) {
   if (index < SimdLevels().size()) simd_level = index;
 }
 
-JAXPACK_EXPORT int jaxpack_narrowest_permute() { return SimdLevels()[simd_level].narrowest_permute; }
+JAXPACK_EXPORT int jaxpack_narrowest_permute() {
+  return SimdLevels()[simd_level].narrowest_permute;
+}
 
 JAXPACK_EXPORT int jaxpack_is_amd() { return IsAmd(); }
 

@@ -28,7 +28,8 @@ inline void MovePermutesByBytes(const Nest& nest, const Buffers& buffers, int64_
     for (int i = 0; i < kWindow; ++i) {
       int at = i, reg = Reversed(piece, count);
       for (int round = Log2(count) - 1; round >= 0; --round) {
-        at = indices[(round * tables + reg % tables) * kWindow + at - at % width] * width + at % width;
+        const uint8_t* table = indices + (round * tables + reg % tables) * kWindow;
+        at = table[at - at % width] * width + at % width;
         reg = reg / 2 + at / kWindow % 2 * count / 2;
         at %= kWindow;
       }
@@ -92,7 +93,8 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
     Unroll<Log2(N)>([&](auto round) JAXPACK_LAMBDA {
       __m512i next[N];
       Unroll<N>([&](auto i) JAXPACK_LAMBDA {
-        next[i] = Permute<Width>(v[i / 2], indices[round * kTables + i % kTables], v[i / 2 + N / 2]);
+        const __m512i table = indices[round * kTables + i % kTables];
+        next[i] = Permute<Width>(v[i / 2], table, v[i / 2 + N / 2]);
       });
       Unroll<N>([&](auto i) JAXPACK_LAMBDA { v[i] = next[i]; });
     });
