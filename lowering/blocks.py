@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxpack.lowering import tuning
-from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side, offsets
+from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side, crowding, offsets
 from jaxpack.lowering.carving import Carving
 
 LANE = 16
@@ -160,14 +160,8 @@ def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, 
 def _row_cost(chain: Sequence[Loop], side: Side, width: int) -> tuple[int, ...]:
     """Rows should fill a vector, leave the uncrowded side to the pieces, and be long."""
     length = width * math.prod(loop.size for loop in chain)
-    crowding = max(_crowding(chain, _OTHER[side]), tuning.CACHE_WAYS)
-    return -min(length, tuning.CACHE_LINE), crowding, -length
-
-
-def _crowding(chain: Sequence[Loop], side: Side) -> int:
-    """The most cache lines of `chain` that fall in one of the L1 cache's sets."""
-    lines = np.unique(offsets(chain, side) // tuning.CACHE_LINE)
-    return int(np.bincount(lines % tuning.CACHE_SETS).max())
+    crowd = max(crowding(chain, _OTHER[side]), tuning.CACHE_WAYS)
+    return -min(length, tuning.CACHE_LINE), crowd, -length
 
 
 def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Block | None:
@@ -188,7 +182,7 @@ def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Bl
     kind = Kind.INTERLEAVE if side == "read" else Kind.DEINTERLEAVE
     column = len(rows) * width
     fits_stage = tuning.CACHE_LINE <= column <= STAGE // len(lanes)
-    staged = fits_stage and _crowding(chains[side], _OTHER[side]) > tuning.CACHE_WAYS
+    staged = fits_stage and crowding(chains[side], _OTHER[side]) > tuning.CACHE_WAYS
     touched = (columns[:, None] + width * np.arange(len(rows))) // tuning.CACHE_LINE
     lines = () if staged else ints(np.unique(touched) * tuning.CACHE_LINE)
     pieces = ints(lanes[:, 0])

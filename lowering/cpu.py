@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Cpu(NamedTuple):
-    """The default has neither feature.
+    """The features that change a plan. `Cpu()` has none.
 
     Attributes:
       narrowest_permute: The fewest bytes that a permute block can move as a unit, or 0

@@ -71,7 +71,8 @@ def nest_around(block: Block, carving: Carving, width: int, follows: Side = "wri
     """The free loops of `carving` in the order of one side, around the block that it has taken."""
     block_bytes, in_block = width * carving.points(), len(carving.taken)
     if not carving.box.is_fill:
-        lengthen_streams(carving, width, tuning.CACHE_TILE, tuning.STREAM)
+        write = _uncrowded_stream(carving, width)
+        lengthen_streams(carving, width, tuning.CACHE_TILE, read=tuning.STREAM, write=write)
     inner, outer = (_in_order(part, follows) for part in (carving.taken[in_block:], carving.free))
     loops = inner + outer or [Loop(1, 0, 0)]
     return Nest(
@@ -79,13 +80,29 @@ def nest_around(block: Block, carving: Carving, width: int, follows: Side = "wri
     )
 
 
-def lengthen_streams(carving: Carving, width: int, most_bytes: int, stream: int) -> None:
-    """Takes loops that lengthen the shorter of the two streams, up to `stream` bytes."""
-    growing: list[Side] = ["write", "read"]
+def _uncrowded_stream(carving: Carving, width: int) -> int:
+    """How far a small block writes on before the lines that it reads evict each other."""
+    span = carving.span("write", width)
+    loop = carving.next_loop("write", span)
+    if loop is None or width * carving.points() > tuning.SMALL_BLOCK:
+        return tuning.STREAM
+    steps = 2
+    while steps < loop.size and steps * span < tuning.STREAM:
+        doubled = loop._replace(size=min(2 * steps, loop.size))
+        if boxes.crowding([*carving.taken, doubled], "read") > tuning.CACHE_WAYS:
+            return steps * span
+        steps *= 2
+    return tuning.STREAM
+
+
+def lengthen_streams(carving: Carving, width: int, most_bytes: int, read: int, write: int) -> None:
+    """Takes loops that lengthen the shorter of the two streams, up to `read` and `write` bytes."""
+    streams: dict[Side, int] = {"write": write, "read": read}
+    growing = list(streams)
     while growing:
         side = min(growing, key=lambda side: carving.span(side, width))
         span = carving.span(side, width)
-        steps = min(most_bytes // (width * carving.points()), stream // span)
+        steps = min(most_bytes // (width * carving.points()), streams[side] // span)
         loop = carving.next_loop(side, span)
         if loop is None or steps < 2:
             growing.remove(side)

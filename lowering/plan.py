@@ -25,7 +25,7 @@ def encoded_plan(layout: Layout, width: int, packs: bool, cpu: Cpu) -> np.ndarra
     moved = width * math.prod(layout.packed_shape)
     workers, tasks = moved // tuning.BYTES_PER_WORKER, moved // tuning.TASK
     words = [_FORMAT, workers, tasks, result >= tuning.HUGE_PAGES]
-    prefetches = moved > (tuning.L3_SHARE if cpu.is_amd else tuning.L2_CACHE)
+    prefetches = moved > (tuning.L3_UNPREFETCHED if cpu.is_amd else tuning.L2_CACHE)
     for nest in nests(layout, width, packs, cpu):
         words += _words(nest, prefetches)
     return np.array(words, np.int64)

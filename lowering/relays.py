@@ -37,8 +37,11 @@ def two_leg_relay(box: Box, width: int) -> tuple[Nest, list[Box]] | None:
 def tile(box: Box, width: int, size: int) -> Carving:
     """A part of `box` of about `size` bytes that is about as long on both sides."""
     square = Carving(box)
-    lengthen_streams(square, width, size, math.isqrt(tuning.RELAY))
-    lengthen_streams(square, width, size, size)
+    for stream in (math.isqrt(tuning.RELAY), size):
+        lengthen_streams(square, width, size, read=stream, write=stream)
+    # Where both streams end early, more of them spread the cost of starting the legs.
+    while square.free and (steps := size // (width * square.points())) >= tuning.EMPTIEST_RELAY:
+        square.take(min(square.free, key=lambda loop: loop.read), steps, "read")
     return square
 
 

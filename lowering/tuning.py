@@ -8,8 +8,8 @@ CACHE_WAYS = 8
 L2_CACHE = 512 << 10
 # The L3 cache of an AMD core. An operand and a result that need more push each other out.
 L3_CACHE = 32 << 20
-# Copies up to this size stay in that cache even if it is shared, and prefetching costs a tenth.
-L3_SHARE = 6 << 20
+# From there, prefetching costs a tenth up to this size. Beyond it, it gains that on cold lines.
+L3_UNPREFETCHED = 3 << 20
 
 # Blocks: what one kernel invocation moves.
 
@@ -33,6 +33,8 @@ MOST_PADDED_ROWS = 256
 SLOW_BLOCK = 0.3
 # A relay's scratch buffer shares the L1 cache with the lines that pass through it.
 RELAY = 16 << 10
+# A tile that would fit in it this many times spends too long on starting its legs.
+EMPTIEST_RELAY = 4
 
 # Permutes.
 
@@ -58,6 +60,8 @@ STREAMED_RELAY = 12 << 10
 
 # Hardware prefetchers reach full speed on streams about this long.
 STREAM = 1 << 10
+# Larger blocks use up the lines that they read, so it does no harm if those are evicted.
+SMALL_BLOCK = 256
 # The loops that lengthen both streams together stay inside the L2 cache.
 CACHE_TILE = 128 << 10
 # Software prefetch runs this far ahead of the copy, in bytes moved.

@@ -79,6 +79,23 @@ def test_edge_tiles_share_the_outermost_loop_of_the_interior():
     assert len(set(outermost)) == 1
 
 
+@pytest.mark.parametrize("packs", [True, False])
+def test_ragged_tiles_that_lie_end_to_end_move_in_one_nest(packs):
+    assert len(plan.nests(layout_of(Spec((4096, 20), (1,), (16,))), 1, packs, PLAIN)) == 1
+
+
+@pytest.mark.parametrize(("columns", "rows_at_once"), [(1536, 8), (1500, 16)])
+def test_short_runs_read_no_more_rows_than_a_cache_set_holds(columns, rows_at_once):
+    spec = Spec((1024, columns), (1, 0), (6, 1), (1, 0))
+    interior = plan.nests(layout_of(spec), 8, True, PLAIN)[0]
+    assert interior.loops[0].size == rows_at_once
+
+
+def test_a_relay_of_short_streams_takes_several_at_once():
+    nests = plan.nests(layout_of(Spec((24, 2732, 77), (1,), (4,), (1, 0, 2))), 4, True, STREAMING)
+    assert max(nest.block.length for nest in nests if nest.legs) >= 4096
+
+
 def test_the_kernel_tests_reach_every_variant():
     def blocks_for(cpu):
         return [
@@ -107,10 +124,10 @@ def test_the_kernel_tests_reach_every_variant():
         }
 
 
-def test_amd_cores_prefetch_only_beyond_their_share_of_the_l3_cache():
+def test_amd_cores_start_to_prefetch_at_a_larger_size():
     def prefetches(rows, cpu):
         words = plan.encoded_plan(layout_of(Spec((rows, 1024), (0, 1), (8, 32))), 4, True, cpu)
         return bool(words[11:13].any())  # The first nest's distances.
 
-    assert [prefetches(rows, PLAIN) for rows in (64, 1024, 2048)] == [False, True, True]
-    assert [prefetches(rows, STREAMING) for rows in (64, 1024, 2048)] == [False, False, True]
+    assert [prefetches(rows, PLAIN) for rows in (64, 512, 1024)] == [False, True, True]
+    assert [prefetches(rows, STREAMING) for rows in (64, 512, 1024)] == [False, False, True]
