@@ -29,7 +29,7 @@ _JSON = flags.DEFINE_string("json", None, "Where to write the results.")
 
 
 def main(argv: Sequence[str]) -> None:
-    machine.steady_heap()
+    machine.restart_with_steady_heap()
     jax.config.update("jax_enable_x64", True)
     peers = [importlib.import_module(f"benchmarks.peers.{name}_peer") for name in _PEERS.value]
     rows = []

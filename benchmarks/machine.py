@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import pathlib
 import platform
 import re
+import sys
 import time
 from typing import Any
 
 import jax
 
 from jaxpack.lowering import native
+
+_STEADY_HEAP = {
+    "trim_threshold": 2**31 - 1,
+    "mmap_threshold": 32 << 20,
+    # A thread's own arena unmaps its empty heaps of 64 MB, unless the pad is as large.
+    "top_pad": 64 << 20,
+    # An aligned allocation sheds a scrap at each end. While those wait in a cache, the
+    # freed block is too small for the same request, so the next result lands elsewhere.
+    "tcache_count": 0,
+    "mxfast": 0,
+}
 
 
 def thread_count() -> int:
@@ -31,19 +42,16 @@ def describe() -> dict[str, Any]:
     }
 
 
-def steady_heap() -> None:
-    """Stops glibc from handing freed memory back, which it does at random moments.
+def restart_with_steady_heap() -> None:
+    """Makes glibc give each call the memory of the last result, which it does only at times.
 
-    The page faults that follow would hit some contenders and not others, most often
-    the copy, and so flatter everyone else. Results of 64 MB and more still get fresh
-    pages, as they always do.
+    Cold lines and page faults would otherwise hit some contenders and not others. Results
+    of 64 MB and more still get fresh pages, as they always do. glibc reads these settings
+    only at start-up.
     """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
-        # A thread's own arena unmaps its empty heaps of 64 MB, unless the pad is as large.
-        ctypes.CDLL(None).mallopt(top_pad, 64 << 20)
+    settings = ":".join(f"glibc.malloc.{name}={value}" for name, value in _STEADY_HEAP.items())
+    if os.environ.get("GLIBC_TUNABLES") != settings:
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": settings})
 
 
 def rounds_for(size: int, rounds: int) -> int:

@@ -104,7 +104,7 @@ def models() -> Iterator[Model]:
 
 
 def main(argv: Sequence[str]) -> None:
-    machine.steady_heap()
+    machine.restart_with_steady_heap()
     print(machine.describe(), "\nTime over the hand-written model:\n")
     print("| model | forward | optimised | backward | optimised |\n|---|---|---|---|---|")
     for model in models():

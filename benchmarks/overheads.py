@@ -20,7 +20,7 @@ from jaxpack.rewrites.driver import optimized_graph
 
 
 def main(argv: Sequence[str]) -> None:
-    machine.steady_heap()
+    machine.restart_with_steady_heap()
     print(machine.describe())
     _eager()
     with jax.enable_x64(True):

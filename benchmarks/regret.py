@@ -22,7 +22,7 @@ _ROUNDS = flags.DEFINE_integer("rounds", 11, "Timing rounds.", lower_bound=1)
 
 
 def main(argv: Sequence[str]) -> None:
-    machine.steady_heap()
+    machine.restart_with_steady_heap()
     jax.config.update("jax_enable_x64", True)
     regrets, copies, shortcuts = {}, {}, {}
     for case in itertools.islice(random_cases(_SEED.value, 16 << 10, 32 << 20), _COUNT.value):
