@@ -11,6 +11,7 @@ import numpy as np
 from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Kind
+from jaxpack.lowering.boxes import Side
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
 from jaxpack.lowering.routes import fastest_nests
@@ -25,9 +26,9 @@ def encoded_plan(layout: Layout, width: int, packs: bool, cpu: Cpu) -> np.ndarra
     moved = width * math.prod(layout.packed_shape)
     workers, tasks = moved // tuning.BYTES_PER_WORKER, moved // tuning.TASK
     words = [_FORMAT, workers, tasks, result >= tuning.HUGE_PAGES]
-    prefetches = moved > (tuning.L3_UNPREFETCHED if cpu.is_amd else tuning.L2_CACHE)
+    prefetched = _prefetched_sides(moved, cpu)
     for nest in nests(layout, width, packs, cpu):
-        words += _words(nest, prefetches)
+        words += _words(nest, prefetched)
     return np.array(words, np.int64)
 
 
@@ -47,14 +48,22 @@ def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]
     return tuple(in_step(found))
 
 
-def _words(nest: Nest, prefetches: bool) -> Iterator[int]:
-    block = nest.block
+def _prefetched_sides(moved: int, cpu: Cpu) -> tuple[Side, ...]:
+    if moved <= tuning.L2_CACHE:
+        return ()
+    return ("read",) if cpu.is_amd else ("read", "write")
+
+
+def _words(nest: Nest, prefetched: tuple[Side, ...]) -> Iterator[int]:
+    block, (read_ahead, write_ahead) = nest.block, nest.ahead
+    side_of_lines = "write" if block.kind is Kind.INTERLEAVE else "read"
     yield from (block.kind, block.width, block.length, block.tail, block.staged)
-    yield from (nest.read, nest.write, *(nest.ahead if prefetches else (0, 0)))
-    for table in (block.rows, block.pieces, block.lines if prefetches else ()):
+    yield from (nest.read, nest.write)
+    yield from (read_ahead * ("read" in prefetched), write_ahead * ("write" in prefetched))
+    for table in (block.rows, block.pieces, block.lines if side_of_lines in prefetched else ()):
         yield from (len(table), *table)
     if block.kind is Kind.PERMUTE:
         yield from (len(block.indices), *block.indices)
     yield from (len(nest.loops), *(word for loop in nest.loops[::-1] for word in loop[:3]))
     for leg in nest.legs:
-        yield from _words(leg, prefetches)
+        yield from _words(leg, prefetched)

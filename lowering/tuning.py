@@ -8,8 +8,6 @@ CACHE_WAYS = 8
 L2_CACHE = 512 << 10
 # The L3 cache of an AMD core. An operand and a result that need more push each other out.
 L3_CACHE = 32 << 20
-# From there, prefetching costs a tenth up to this size. Beyond it, it gains that on cold lines.
-L3_UNPREFETCHED = 3 << 20
 
 # Blocks: what one kernel invocation moves.
 

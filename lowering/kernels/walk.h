@@ -12,7 +12,7 @@ namespace {
 // A prefetch may point outside its buffer, which pointer arithmetic may not.
 template <bool ForWrite, bool Wanted = true>
 JAXPACK_INLINE void Prefetch(const char* address, uint64_t ahead) {
-  if (!Wanted) return;
+  if (!Wanted || (ForWrite && !ahead)) return;
   __builtin_prefetch(
       reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(address) + ahead),
       ForWrite, ForWrite ? 3 : 2);

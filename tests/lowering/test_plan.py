@@ -124,10 +124,11 @@ def test_the_kernel_tests_reach_every_variant():
         }
 
 
-def test_amd_cores_start_to_prefetch_at_a_larger_size():
+def test_only_large_arrays_prefetch_and_amd_cores_only_for_reading():
     def prefetches(rows, cpu):
         words = plan.encoded_plan(layout_of(Spec((rows, 1024), (0, 1), (8, 32))), 4, True, cpu)
-        return bool(words[11:13].any())  # The first nest's distances.
+        return [bool(distance) for distance in words[11:13]]  # The first nest's.
 
-    assert [prefetches(rows, PLAIN) for rows in (64, 512, 1024)] == [False, True, True]
-    assert [prefetches(rows, STREAMING) for rows in (64, 512, 1024)] == [False, False, True]
+    assert prefetches(64, PLAIN) == prefetches(64, STREAMING) == [False, False]
+    assert prefetches(1024, PLAIN) == [True, True]
+    assert prefetches(1024, STREAMING) == [True, False]
