@@ -37,12 +37,20 @@ class Nest:
         elif block.kind in (Kind.RUN, Kind.STREAM):
             each += tuning.BLOCK_CYCLES * bool(block.length and block.tail)
         else:
-            ways = min(rows, LANE // block.width)
-            moved = math.ceil(rows / ways) * ways * block.length  # The last pass overlaps.
-            is_square = block.width >= tuning.WORD and rows * block.width % tuning.CACHE_LINE == 0
-            per_byte = tuning.SQUARE_BYTE_CYCLES if is_square else tuning.NETWORK_BYTE_CYCLES
-            each = tuning.NETWORK_CYCLES + per_byte * moved
+            each = _network_cycles(block)
         return each * math.prod(loop.size for loop in self.loops)
+
+
+def _network_cycles(block: Block) -> float:
+    rows = len(block.rows)
+    ways = min(rows, LANE // block.width)
+    moved = math.ceil(rows / ways) * ways * block.length  # The last pass overlaps.
+    per_byte = tuning.NETWORK_BYTE_CYCLES
+    if block.width >= tuning.WORD and rows * block.width % tuning.CACHE_LINE == 0:
+        per_byte = tuning.SQUARE_BYTE_CYCLES
+    elif LANE // 2 < ways < LANE:
+        per_byte = tuning.SPILLING_BYTE_CYCLES
+    return tuning.NETWORK_CYCLES + per_byte * moved
 
 
 def permute_cycles(rows: int, pieces: int) -> float:

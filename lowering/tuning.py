@@ -13,8 +13,8 @@ L3_CACHE = 32 << 20
 
 # A transposed block and its copy both stay in a 32 KB L1 cache.
 SQUARE_BLOCK = 4 << 10
-# With few rows, a block this long hides the loop around it and keeps tables small.
-NARROW_BLOCK = 2 << 10
+# With few rows, a block this long hides the loop around it and its rows' ragged ends.
+NARROW_BLOCK = 8 << 10
 # Under this, a network spends more on its loops than on its shuffles.
 SMALLEST_NETWORK = 128
 # A shuffle's tables are larger than the bytes they move, so its block is short.
@@ -109,6 +109,8 @@ NETWORK_BYTE_CYCLES = 0.1
 LEG_CYCLES = 150
 # A network of wide elements spends less if it has whole vectors on both sides.
 SQUARE_BYTE_CYCLES = 0.07
+# One of 9 to 15 rows runs out of registers, and moves single lanes.
+SPILLING_BYTE_CYCLES = 0.35
 # Fused into a user, an unpack divides by the last tile at every element. Longer
 # tiles than this make XLA's loop fast again.
 LONGEST_SLOW_TILE = 64
