@@ -63,7 +63,7 @@ JAXPACK_INLINE __m512i Permute(__m512i a, __m512i indices, __m512i b) {
   return _mm512_permutex2var_epi32(a, indices, b);
 }
 
-template <int Width, int N, bool Ahead>
+template <int Width, int N, Ahead Sides>
 void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
   constexpr int kTables = N == kMostWindows ? 2 : N;
   const int64_t writes = nest.pieces.size;
@@ -87,7 +87,7 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
     Unroll<N>([&](auto i) JAXPACK_LAMBDA {
       v[i] = padding;
       if (rows[i] == kPaddingRow) return;
-      Prefetch<false, Ahead>(from + rows[i], read_ahead);
+      Prefetch<false, Sides != Ahead::kNone>(from + rows[i], read_ahead);
       v[i] = _mm512_maskz_loadu_epi8(read_mask, from + rows[i]);
     });
     Unroll<Log2(N)>([&](auto round) JAXPACK_LAMBDA {
@@ -101,7 +101,7 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
     Unroll<N>([&](auto i) JAXPACK_LAMBDA {
       if (i >= writes) return;
       constexpr int kRegister = Reversed(i, N);
-      Prefetch<true, Ahead>(to + pieces[i], write_ahead);
+      Prefetch<true, Sides == Ahead::kBoth>(to + pieces[i], write_ahead);
       _mm512_mask_storeu_epi8(to + pieces[i], write_mask, v[kRegister]);
     });
   });
@@ -116,7 +116,9 @@ MoveBlocks ChoosePermutes(const Nest& nest) {
     if constexpr (N > 2) {
       if (nest.registers < N) return ChoosePermutes<Width, N / 2>(nest);
     }
-    return Prefetches(nest) ? MovePermutes<Width, N, true> : MovePermutes<Width, N, false>;
+    if (nest.write_ahead) return MovePermutes<Width, N, Ahead::kBoth>;
+    if (nest.read_ahead) return MovePermutes<Width, N, Ahead::kReads>;
+    return MovePermutes<Width, N, Ahead::kNone>;
   }
 }
 

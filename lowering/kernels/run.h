@@ -41,7 +41,7 @@ JAXPACK_INLINE void Fill(const char* pattern, char* to, int64_t count) {
 }
 
 // Bytes is the largest power of two in `length`, up to a cache line, or 0.
-template <int Bytes, bool Exact, bool HasTail, bool Ahead>
+template <int Bytes, bool Exact, bool HasTail, Ahead Sides>
 void MoveRuns(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
   const int64_t length = Exact ? Bytes : nest.length, tail = nest.tail;
   const int64_t read_ahead = nest.read_ahead, write_ahead = nest.write_ahead;
@@ -52,8 +52,8 @@ void MoveRuns(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t e
       __builtin_memcpy(to, from, length);
     } else if constexpr (Bytes > 0) {
       auto move = [&](int64_t at) JAXPACK_LAMBDA {
-        Prefetch<false, Ahead>(from + at, read_ahead);
-        Prefetch<true, Ahead>(to + at, write_ahead);
+        Prefetch<false, Sides != Ahead::kNone>(from + at, read_ahead);
+        Prefetch<true, Sides == Ahead::kBoth>(to + at, write_ahead);
         Move<Bytes>(from + at, to + at);
       };
       move(0);
@@ -68,22 +68,25 @@ void MoveRuns(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t e
   });
 }
 
-template <int Bytes, bool Ahead>
+template <int Bytes, Ahead Sides>
 MoveBlocks ChooseRunsOf(const Nest& nest) {
-  if (nest.tail) return MoveRuns<Bytes, false, true, Ahead>;
-  if (nest.length == Bytes) return MoveRuns<Bytes, true, false, Ahead>;
-  return MoveRuns<Bytes, false, false, Ahead>;
+  if (nest.tail) return MoveRuns<Bytes, false, true, Sides>;
+  if (nest.length == Bytes) return MoveRuns<Bytes, true, false, Sides>;
+  return MoveRuns<Bytes, false, false, Sides>;
 }
 
 template <int Bytes = kCacheLine>
 MoveBlocks ChooseRuns(const Nest& nest) {
   if constexpr (Bytes == 0) {
-    return MoveRuns<0, true, true, false>;
+    return MoveRuns<0, true, true, Ahead::kNone>;
   } else {
     if (nest.length < Bytes) return ChooseRuns<Bytes / 2>(nest);
     // Shorter runs would prefetch each line many times.
-    if (Prefetches(nest)) return ChooseRunsOf<Bytes, Bytes >= kLane>(nest);
-    return ChooseRunsOf<Bytes, false>(nest);
+    if constexpr (Bytes >= kLane) {
+      if (nest.write_ahead) return ChooseRunsOf<Bytes, Ahead::kBoth>(nest);
+      if (nest.read_ahead) return ChooseRunsOf<Bytes, Ahead::kReads>(nest);
+    }
+    return ChooseRunsOf<Bytes, Ahead::kNone>(nest);
   }
 }
 

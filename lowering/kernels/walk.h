@@ -18,7 +18,8 @@ JAXPACK_INLINE void Prefetch(const char* address, uint64_t ahead) {
       ForWrite, ForWrite ? 3 : 2);
 }
 
-inline bool Prefetches(const Nest& nest) { return nest.read_ahead || nest.write_ahead; }
+// The sides that a small block prefetches. It has no time to ask in its loop.
+enum class Ahead { kNone, kReads, kBoth };
 
 // Calls move(from, to) for blocks [begin, end).
 template <typename F>
