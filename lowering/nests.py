@@ -78,7 +78,8 @@ def box_nests(whole: Box, width: int, packs: bool) -> Iterator[Nest]:
 def nest_around(block: Block, carving: Carving, width: int, follows: Side = "write") -> Nest:
     """The free loops of `carving` in the order of one side, around the block that it has taken."""
     block_bytes, in_block = width * carving.points(), len(carving.taken)
-    if not carving.box.is_fill:
+    is_long_run = block.kind is Kind.RUN and block.length >= tuning.LONG_RUN
+    if not (carving.box.is_fill or is_long_run):
         write = _uncrowded_stream(carving, width)
         lengthen_streams(carving, width, tuning.CACHE_TILE, read=tuning.STREAM, write=write)
     inner, outer = (_in_order(part, follows) for part in (carving.taken[in_block:], carving.free))

@@ -58,6 +58,8 @@ STREAMED_RELAY = 12 << 10
 
 # Hardware prefetchers reach full speed on streams about this long.
 STREAM = 1 << 10
+# Runs this long read whole pairs of lines, and are fastest in the result's own order.
+LONG_RUN = 128
 # Larger blocks use up the lines that they read, so it does no harm if those are evicted.
 SMALL_BLOCK = 256
 # The loops that lengthen both streams together stay inside the L2 cache.

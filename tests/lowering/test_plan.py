@@ -91,6 +91,11 @@ def test_short_runs_read_no_more_rows_than_a_cache_set_holds(columns, rows_at_on
     assert interior.loops[0].size == rows_at_once
 
 
+def test_long_runs_write_the_result_in_order():
+    (nest,) = plan.nests(layout_of(Spec((1024, 2048), (0, 1), (128, 128))), 1, False, PLAIN)
+    assert [loop.write for loop in nest.loops] == [128, 2048, 128 * 2048]
+
+
 def test_a_relay_of_short_streams_takes_several_at_once():
     nests = plan.nests(layout_of(Spec((24, 2732, 77), (1,), (4,), (1, 0, 2))), 4, True, STREAMING)
     assert max(nest.block.length for nest in nests if nest.legs) >= 4096
