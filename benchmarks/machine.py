@@ -47,10 +47,10 @@ def restart_with_steady_heap() -> None:
 
     Cold lines and page faults would otherwise hit some contenders and not others. Results
     of 64 MB and more still get fresh pages, as they always do. glibc reads these settings
-    only at start-up.
+    only at start-up. Settings of your own are left alone.
     """
     settings = ":".join(f"glibc.malloc.{name}={value}" for name, value in _STEADY_HEAP.items())
-    if os.environ.get("GLIBC_TUNABLES") != settings:
+    if "GLIBC_TUNABLES" not in os.environ:
         os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": settings})
 
 

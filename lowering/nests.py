@@ -1,4 +1,4 @@
-"""A box as loop nests around blocks, with the loops ordered for the caches."""
+"""A box as loop nests around blocks, and what they cost."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind, choose_block
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.loop_order import loops_around, prefetch_ahead
 from jaxpack.lowering.rounds import registers_for
 
 
@@ -76,47 +77,10 @@ def box_nests(whole: Box, width: int, packs: bool) -> Iterator[Nest]:
 
 
 def nest_around(block: Block, carving: Carving, width: int, follows: Side = "write") -> Nest:
-    """The free loops of `carving` in the order of one side, around the block that it has taken."""
-    block_bytes, in_block = width * carving.points(), len(carving.taken)
-    is_long_run = block.kind is Kind.RUN and block.length >= tuning.LONG_RUN
-    if not (carving.box.is_fill or is_long_run):
-        write = _uncrowded_stream(carving, width)
-        lengthen_streams(carving, width, tuning.CACHE_TILE, read=tuning.STREAM, write=write)
-    inner, outer = (_in_order(part, follows) for part in (carving.taken[in_block:], carving.free))
-    loops = inner + outer or [Loop(1, 0, 0)]
-    return Nest(
-        block, carving.box.read, carving.box.write, tuple(loops), _ahead(loops, block_bytes)
-    )
-
-
-def _uncrowded_stream(carving: Carving, width: int) -> int:
-    """How far a small block writes on before the lines that it reads evict each other."""
-    span = carving.span("write", width)
-    loop = carving.next_loop("write", span)
-    if loop is None or width * carving.points() > tuning.SMALL_BLOCK:
-        return tuning.STREAM
-    steps = 2
-    while steps < loop.size and steps * span < tuning.STREAM:
-        doubled = loop._replace(size=min(2 * steps, loop.size))
-        if boxes.crowding([*carving.taken, doubled], "read") > tuning.CACHE_WAYS:
-            return steps * span
-        steps *= 2
-    return tuning.STREAM
-
-
-def lengthen_streams(carving: Carving, width: int, most_bytes: int, read: int, write: int) -> None:
-    """Takes loops that lengthen the shorter of the two streams, up to `read` and `write` bytes."""
-    streams: dict[Side, int] = {"write": write, "read": read}
-    growing = list(streams)
-    while growing:
-        side = min(growing, key=lambda side: carving.span(side, width))
-        span = carving.span(side, width)
-        steps = min(most_bytes // (width * carving.points()), streams[side] // span)
-        loop = carving.next_loop(side, span)
-        if loop is None or steps < 2:
-            growing.remove(side)
-        else:
-            carving.take(loop, steps, side)
+    block_bytes = width * carving.points()
+    loops = loops_around(block, carving, width, follows)
+    ahead = prefetch_ahead(loops, block_bytes)
+    return Nest(block, carving.box.read, carving.box.write, tuple(loops), ahead)
 
 
 def in_step(nests: Sequence[Nest]) -> Iterator[Nest]:
@@ -131,20 +95,3 @@ def in_step(nests: Sequence[Nest]) -> Iterator[Nest]:
 
     for nest in nests:
         yield dataclasses.replace(nest, loops=tuple(sorted(nest.loops, key=overlaps_lead)))
-
-
-def _in_order(loops: Sequence[Loop], side: Side) -> list[Loop]:
-    return sorted(boxes.merged(Box(0, 0, tuple(loops))).loops, key=lambda loop: getattr(loop, side))
-
-
-def _ahead(loops: Sequence[Loop], block_bytes: int) -> tuple[int, int]:
-    """The offsets of the block that runs about `PREFETCH_DISTANCE` bytes later."""
-    steps = -(-tuning.PREFETCH_DISTANCE // block_bytes)
-    for loop in loops:
-        # A smaller move would name a cache line that is already in use.
-        stride = max(1, min(loop.read or loop.write, loop.write))
-        leap = max(steps, -(-2 * tuning.CACHE_LINE // stride))
-        if 2 * leap <= loop.size:
-            return leap * loop.read, leap * loop.write
-        steps = -(-steps // loop.size)
-    return 0, 0

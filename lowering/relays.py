@@ -15,7 +15,8 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Block, Kind
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
-from jaxpack.lowering.nests import Nest, box_nests, lengthen_streams, nest_around, total_cycles
+from jaxpack.lowering.loop_order import lengthen_streams
+from jaxpack.lowering.nests import Nest, box_nests, nest_around, total_cycles
 
 _SCRATCH = 32 << 10  # kScratchBytes in kernels/nest.h.
 

@@ -1,0 +1,68 @@
+"""Ordering the loops around a block for the caches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jaxpack.lowering import boxes, tuning
+from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.boxes import Box, Loop, Side
+from jaxpack.lowering.carving import Carving
+
+
+def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> list[Loop]:
+    """The free loops of `carving`, innermost first: tiled, then in the order of one side."""
+    in_block = len(carving.taken)
+    is_long_run = block.kind is Kind.RUN and block.length >= tuning.LONG_RUN
+    if not (carving.box.is_fill or is_long_run):
+        write = _uncrowded_stream(carving, width)
+        lengthen_streams(carving, width, tuning.CACHE_TILE, read=tuning.STREAM, write=write)
+    inner, outer = (_in_order(part, follows) for part in (carving.taken[in_block:], carving.free))
+    return inner + outer or [Loop(1, 0, 0)]
+
+
+def lengthen_streams(carving: Carving, width: int, most_bytes: int, read: int, write: int) -> None:
+    """Takes loops that lengthen the shorter of the two streams, up to `read` and `write` bytes."""
+    streams: dict[Side, int] = {"write": write, "read": read}
+    growing = list(streams)
+    while growing:
+        side = min(growing, key=lambda side: carving.span(side, width))
+        span = carving.span(side, width)
+        steps = min(most_bytes // (width * carving.points()), streams[side] // span)
+        loop = carving.next_loop(side, span)
+        if loop is None or steps < 2:
+            growing.remove(side)
+        else:
+            carving.take(loop, steps, side)
+
+
+def prefetch_ahead(loops: Sequence[Loop], block_bytes: int) -> tuple[int, int]:
+    """The offsets of the block that runs about `PREFETCH_DISTANCE` bytes later."""
+    steps = -(-tuning.PREFETCH_DISTANCE // block_bytes)
+    for loop in loops:
+        # A smaller move would name a cache line that is already in use.
+        stride = max(1, min(loop.read or loop.write, loop.write))
+        leap = max(steps, -(-2 * tuning.CACHE_LINE // stride))
+        if 2 * leap <= loop.size:
+            return leap * loop.read, leap * loop.write
+        steps = -(-steps // loop.size)
+    return 0, 0
+
+
+def _uncrowded_stream(carving: Carving, width: int) -> int:
+    """How far a small block writes on before the lines that it reads evict each other."""
+    span = carving.span("write", width)
+    loop = carving.next_loop("write", span)
+    if loop is None or width * carving.points() > tuning.SMALL_BLOCK:
+        return tuning.STREAM
+    steps = 2
+    while steps < loop.size and steps * span < tuning.STREAM:
+        doubled = loop._replace(size=min(2 * steps, loop.size))
+        if boxes.crowding([*carving.taken, doubled], "read") > tuning.CACHE_WAYS:
+            return steps * span
+        steps *= 2
+    return tuning.STREAM
+
+
+def _in_order(loops: Sequence[Loop], side: Side) -> list[Loop]:
+    return sorted(boxes.merged(Box(0, 0, tuple(loops))).loops, key=lambda loop: getattr(loop, side))
