@@ -59,7 +59,7 @@ def pack_boxes(layout: Layout, width: int) -> Iterator[Box]:
 
     real: list[list[Box]] = []
     for done, dim in enumerate(dims):
-        parts = list(_cut_dim(_in_one_piece(uncut(layout.splits[dim]).loops), layout.shape[dim]))
+        parts = list(_cut_dim(_in_one_piece(uncut(layout.splits[dim])), layout.shape[dim]))
         if dim != dims[-1]:
             parts = [piece for part in parts for piece in without_padded_loop(part, True)]
         rest = uncut(factor for factor in layout.factors if factor.dim not in dims[: done + 1])
@@ -137,11 +137,10 @@ def strides(shape: Sequence[int], width: int) -> list[int]:
     return [width * math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
 
 
-def _in_one_piece(loops: Sequence[Loop]) -> Sequence[Loop]:
+def _in_one_piece(dim: Box) -> Sequence[Loop]:
     """One loop for a dimension whose tiles lie end to end, so that its last tile is no edge."""
-    if all(outer.write == inner.size * inner.write for outer, inner in itertools.pairwise(loops)):
-        return [loops[-1]._replace(size=math.prod(loop.size for loop in loops))]
-    return loops
+    joined = merged(dim).loops
+    return joined if len(joined) == 1 else dim.loops
 
 
 def _cut_dim(loops: Sequence[Loop], size: int) -> Iterator[Box]:
