@@ -87,7 +87,7 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
     Unroll<N>([&](auto i) JAXPACK_LAMBDA {
       v[i] = padding;
       if (rows[i] == kPaddingRow) return;
-      Prefetch<false, Sides != Ahead::kNone>(from + rows[i], read_ahead);
+      Prefetch<false, Sides>(from + rows[i], read_ahead);
       v[i] = _mm512_maskz_loadu_epi8(read_mask, from + rows[i]);
     });
     Unroll<Log2(N)>([&](auto round) JAXPACK_LAMBDA {
@@ -101,7 +101,7 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
     Unroll<N>([&](auto i) JAXPACK_LAMBDA {
       if (i >= writes) return;
       constexpr int kRegister = Reversed(i, N);
-      Prefetch<true, Sides == Ahead::kBoth>(to + pieces[i], write_ahead);
+      Prefetch<true, Sides>(to + pieces[i], write_ahead);
       _mm512_mask_storeu_epi8(to + pieces[i], write_mask, v[kRegister]);
     });
   });

@@ -52,8 +52,8 @@ void MoveRuns(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t e
       __builtin_memcpy(to, from, length);
     } else if constexpr (Bytes > 0) {
       auto move = [&](int64_t at) JAXPACK_LAMBDA {
-        Prefetch<false, Sides != Ahead::kNone>(from + at, read_ahead);
-        Prefetch<true, Sides == Ahead::kBoth>(to + at, write_ahead);
+        Prefetch<false, Sides>(from + at, read_ahead);
+        Prefetch<true, Sides>(to + at, write_ahead);
         Move<Bytes>(from + at, to + at);
       };
       move(0);

@@ -9,17 +9,19 @@
 namespace jaxpack {
 namespace {
 
+// The sides that a block prefetches. A small one has no time to ask in its loop
+// whether its writes have a distance.
+enum class Ahead { kNone, kReads, kBoth, kAsk };
+
 // A prefetch may point outside its buffer, which pointer arithmetic may not.
-template <bool ForWrite, bool Wanted = true>
+template <bool ForWrite, Ahead Sides = Ahead::kAsk>
 JAXPACK_INLINE void Prefetch(const char* address, uint64_t ahead) {
-  if (!Wanted || (ForWrite && !ahead)) return;
+  const bool writes = Sides == Ahead::kAsk ? ahead != 0 : Sides == Ahead::kBoth;
+  if (ForWrite ? !writes : Sides == Ahead::kNone) return;
   __builtin_prefetch(
       reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(address) + ahead),
       ForWrite, ForWrite ? 3 : 2);
 }
-
-// The sides that a small block prefetches. It has no time to ask in its loop.
-enum class Ahead { kNone, kReads, kBoth };
 
 // Calls move(from, to) for blocks [begin, end).
 template <typename F>
