@@ -88,7 +88,7 @@ def test_any_changed_word_is_refused_or_stays_inside_the_buffers():
     rng = random.Random(4)
 
     def mutants(words, *buffers):
-        for _ in range(8):
+        for _ in range(20):
             copy = words.copy()
             at = rng.choice([rng.randrange(len(words)), rng.randrange(16), -rng.randint(1, 9)])
             copy[at] = rng.choice(
