@@ -14,7 +14,6 @@ from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side, crowding, offse
 from jaxpack.lowering.carving import Carving
 
 LANE = 16
-STAGE = 32 << 10
 _OTHER: dict[Side, Side] = {"read": "write", "write": "read"}
 
 
@@ -25,8 +24,7 @@ class Kind(enum.IntEnum):
     INTERLEAVE: read `length` bytes at each offset of `rows`, and transpose them as
       elements of `width` bytes. `pieces` says where each 16 bytes of the outcome go,
       for the first lane of rows. A `PADDING_ROW` reads as the padding value. `lines`
-      are the pieces' cache lines, to prefetch. If `staged`, the pieces pass through
-      a compact buffer.
+      are the pieces' cache lines, to prefetch.
     DEINTERLEAVE: the reverse. A `PADDING_ROW` is dropped.
     SHUFFLE: write `length` bytes, each 16 of them looked up in `width` windows that
       start at `rows`. `pieces` holds 16 byte indices for each window, 255 for none.
@@ -58,7 +56,6 @@ class Block:
     rows: tuple[int, ...] = ()
     pieces: tuple[int, ...] = ()
     lines: tuple[int, ...] = ()
-    staged: bool = False
     indices: tuple[int, ...] = ()
 
 
@@ -180,13 +177,9 @@ def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Bl
     if (np.diff(lanes) != width).any():
         return None
     kind = Kind.INTERLEAVE if side == "read" else Kind.DEINTERLEAVE
-    column = len(rows) * width
-    fits_stage = tuning.CACHE_LINE <= column <= STAGE // len(lanes)
-    staged = fits_stage and crowding(chains[side], _OTHER[side]) > tuning.CACHE_WAYS
     touched = (columns[:, None] + width * np.arange(len(rows))) // tuning.CACHE_LINE
-    lines = () if staged else ints(np.unique(touched) * tuning.CACHE_LINE)
-    pieces = ints(lanes[:, 0])
-    return Block(kind, len(columns) * width, width, 0, ints(rows), pieces, lines, staged)
+    lines = np.unique(touched) * tuning.CACHE_LINE
+    return Block(kind, len(columns) * width, width, 0, ints(rows), ints(lanes[:, 0]), ints(lines))
 
 
 def _shuffle(carving: Carving, width: int, packs: bool) -> Block | None:

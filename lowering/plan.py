@@ -18,6 +18,7 @@ from jaxpack.lowering.routes import fastest_nests
 from jaxpack.lowering.streams import streamed_nests
 
 _FORMAT = 1  # kFormat in kernels/plan.cc.
+_UNUSED = 0  # Plans in stored executables have a word here, which the kernel skips.
 
 
 def encoded_plan(layout: Layout, width: int, packs: bool, cpu: Cpu) -> np.ndarray:
@@ -57,7 +58,7 @@ def _prefetched_sides(moved: int, cpu: Cpu) -> tuple[Side, ...]:
 def _words(nest: Nest, prefetched: tuple[Side, ...]) -> Iterator[int]:
     block, (read_ahead, write_ahead) = nest.block, nest.ahead
     side_of_lines = "write" if block.kind is Kind.INTERLEAVE else "read"
-    yield from (block.kind, block.width, block.length, block.tail, block.staged)
+    yield from (block.kind, block.width, block.length, block.tail, _UNUSED)
     yield from (nest.read, nest.write)
     yield from (read_ahead * ("read" in prefetched), write_ahead * ("write" in prefetched))
     for table in (block.rows, block.pieces, block.lines if side_of_lines in prefetched else ()):

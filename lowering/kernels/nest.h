@@ -12,7 +12,6 @@ namespace jaxpack {
 
 constexpr int kLane = 16;  // Bytes. Every shuffle stays inside one lane.
 constexpr int kCacheLine = 64;
-constexpr int kStageBytes = 32 << 10;
 constexpr int kScratchBytes = 32 << 10;
 constexpr int kWindow = 64;  // Bytes, of a permute block.
 constexpr int kMostWindows = 16;
@@ -42,10 +41,13 @@ struct Table {
 
 struct Nest {
   Kind kind;
-  int64_t width, length, tail, staged;
+  int64_t width, length, tail;
   int64_t read, write;              // Where the first block starts.
   int64_t read_ahead, write_ahead;  // Prefetch distances, or 0.
   Table rows, pieces, lines;
+  // Of a network. Dense pieces are columns that lie end to end.
+  bool has_padding_rows, has_dense_pieces;
+  int64_t uncrowded_rows;  // How many of the first rows the L1 cache holds a line of at once.
   // Of a permute: each round makes `registers` vectors, with `tables` vectors of indices.
   Table indices;
   int registers, tables;

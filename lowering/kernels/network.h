@@ -3,103 +3,100 @@
 #ifndef JAXPACK_KERNELS_NETWORK_H_
 #define JAXPACK_KERNELS_NETWORK_H_
 
-#include "pass.h"
+#include "dense.h"
 
 namespace jaxpack {
 namespace {
 
-struct Stage {
-  alignas(kCacheLine) char bytes[kStageBytes];
-  int64_t places[kStageBytes / kCacheLine];
-};
-
-// Moves at least a cache line, to or from the stage.
-template <bool Out>
-JAXPACK_INLINE void MoveColumn(const char* from, char* to, int64_t bytes, int64_t ahead) {
-  auto move = [&](int64_t at) JAXPACK_LAMBDA {
-    Prefetch<Out>((Out ? to : from) + at, ahead);
-    Move<kCacheLine>(from + at, to + at);
-  };
-  for (int64_t at = 0; at < bytes - kCacheLine; at += kCacheLine) move(at);
-  move(bytes - kCacheLine);
-}
-
-// `Pass` does the bulk of each row, and single lanes do the rest.
 template <bool Interleave, int Width, int Ways, typename Pass>
 void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
+  constexpr int kRows = Pass::kRows;
+  // If each piece is a column, a row's last pass can start at any element.
+  constexpr bool kHasColumns = Ways * Width == kLane;
   const int64_t length = nest.length;
   const int64_t row_ahead = Interleave ? nest.read_ahead : nest.write_ahead;
   const int64_t piece_ahead = Interleave ? nest.write_ahead : nest.read_ahead;
   const Table rows = nest.rows, pieces = nest.pieces, lines = nest.lines;
-  char padding[kWidestVector];
-  for (int i = 0; i < kWidestVector; i += kLane) Move<kLane>(buffers.padding, padding + i);
+  const bool has_padding_rows = nest.has_padding_rows;
+  SpareRow<kStretch<Pass>> spare(buffers);
 
-  // Several sets of rows each visit a piece's cache line, which strides of a
-  // power of two evict between visits. A stage gives the sets compact lines.
-  Stage stage;
-  const bool staged = Ways * Width == kLane && nest.staged;
-  const int64_t column = rows.size * Width;
-  const int64_t* const places = staged ? stage.places : pieces.data;
-  for (int64_t i = 0; staged && i < pieces.size; ++i) stage.places[i] = i * column;
+  // The table's last lane overlaps the one before it, and so repeats some columns.
+  constexpr int kColumns = Pass::kAdvance / Width;
+  int64_t last_places[kColumns];
+  for (int i = 0; kHasColumns && length % Pass::kAdvance && i < kColumns; ++i) {
+    const int64_t count = i < kColumns - Ways ? length / Width : pieces.size;
+    last_places[i] = pieces.data[count - kColumns + i];
+  }
 
   Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
-    if (!Interleave && staged) {
-      for (int64_t i = 0; i < pieces.size; ++i) {
-        MoveColumn<false>(from + pieces.data[i], stage.bytes + i * column, column, piece_ahead);
+    const uintptr_t row_side = Address(Interleave ? from : to);
+    const uintptr_t piece_side = Address(Interleave ? to : from);
+    ListedPlaces line{piece_side, lines.data};
+    auto move = [&](auto pass, int64_t row, int64_t start, int64_t bytes,
+                    const int64_t* first) JAXPACK_LAMBDA {
+      ListedPlaces own{row_side + start, rows.data + row};
+      int64_t offsets[kRows];
+      if (has_padding_rows) {
+        spare.Substitute(own, offsets);
+        own.offsets = offsets;
       }
-      from = stage.bytes;
-    }
-    char* const landing = Interleave && staged ? stage.bytes : to;
-    const int64_t* line = lines.data;
-    auto run = [&](auto pass, int64_t row, int64_t done, int64_t at) JAXPACK_LAMBDA {
-      // Each pass prefetches as many lines as it moves, which spreads the misses.
-      constexpr int kBytes = decltype(pass)::kRows * decltype(pass)::kAdvance;
-      for (int i = 0; i < kBytes && line < lines.data + lines.size; i += kCacheLine) {
-        Prefetch<Interleave>(Interleave ? to : from, static_cast<uint64_t>(*line++) + piece_ahead);
+      for (int64_t at = 0; at < bytes; at += pass.kAdvance, first += pass.kAdvance / kLane * Ways) {
+        const ListedPlaces here{own.base + at, own.offsets};
+        // Prefetching as many lines as are moved spreads the misses.
+        if (at % kCacheLine == 0) {
+          if (row_ahead) here.PrefetchFirst<!Interleave, kRows>(row_ahead);
+          if (lines.data + lines.size - line.offsets >= kRows) {
+            line.PrefetchFirst<Interleave, kRows>(piece_ahead);
+            line.offsets += kRows;
+          }
+        }
+        pass.Run(here, ListedPlaces{piece_side + row * Width, first});
       }
-      pass.Run(from + (Interleave ? 0 : row * Width), landing + (Interleave ? row * Width : 0),
-               {rows.data + row, at, row_ahead, padding}, places + done / kLane * Ways);
     };
-    for (int64_t next_row = 0; next_row < rows.size; next_row += Pass::kRows) {
-      // A last, partial set of rows or bytes overlaps the one before it.
-      const int64_t row = next_row + Pass::kRows > rows.size ? rows.size - Pass::kRows : next_row;
-      int64_t done = 0;
-      if constexpr (Pass::kAdvance > kLane) {
-        for (; done + Pass::kAdvance <= length; done += Pass::kAdvance) run(Pass{}, row, done, done);
-      }
-      for (; done < length; done += kLane) {
-        for (int set = 0; set < Pass::kRows; set += Ways) {
-          run(LanePass<Interleave, Width, Ways, kLane>{}, row + set, done,
-              done + kLane > length ? length - kLane : done);
+    for (int64_t next_row = 0; next_row < rows.size; next_row += kRows) {
+      // A last, partial set of rows overlaps the one before it.
+      const int64_t row = next_row + kRows > rows.size ? rows.size - kRows : next_row;
+      int64_t done = kHasColumns ? length : length & -Pass::kAdvance;
+      ForStretches<Pass>(done, [&](int64_t start, int64_t bytes) JAXPACK_LAMBDA {
+        const bool overlaps = kHasColumns && start % Pass::kAdvance;
+        const int64_t* first = overlaps ? last_places : pieces.data + start / kLane * Ways;
+        move(Pass{}, row, start, bytes, first);
+      });
+      if constexpr (!kHasColumns) {
+        for (; done < length; done += kLane) {
+          move(LanePass<Interleave, Width, Ways, kLane>{}, row,
+               done + kLane > length ? length - kLane : done, kLane,
+               pieces.data + done / kLane * Ways);
         }
       }
     }
-    if (Interleave && staged) {
-      for (int64_t i = 0; i < pieces.size; ++i) {
-        MoveColumn<true>(stage.bytes + i * column, to + pieces.data[i], column, piece_ahead);
-      }
+    for (; line.offsets < lines.data + lines.size; ++line.offsets) {
+      line.PrefetchFirst<Interleave, 1>(piece_ahead);
     }
   });
 }
 
-template <bool Interleave, int Width, int Ways>
+template <bool Interleave, int Width, int Ways = kLane / Width>
 MoveBlocks ChoosePass(const Nest& nest) {
-  // Narrower elements make a square that does not fit in the registers.
-  constexpr bool kHasSquares = Width >= 4 && Ways * Width == kLane && kWidestVector > kLane;
+  if constexpr (Ways > 2) {
+    if (nest.rows.size < Ways) return ChoosePass<Interleave, Width, Ways - 1>(nest);
+  }
+  constexpr int kLanes = kWidestVector / kLane;
   const int64_t column = nest.rows.size * Width;
-  if constexpr (kWidestVector == 64) {
-    const bool has_long_tail = nest.length % 64 >= 32 && nest.length < 128;
-    if (has_long_tail || (kHasSquares && column % 64 == 32 && column < 128)) {
-      return avx2::Choose(nest);
+  if constexpr (Ways * Width == kLane && kLanes > 1) {
+    using Square = VectorPass<Interleave, Width, Ways, kWidestVector, kLanes>;
+    // The last square overlaps the one before it, which may add a third to the work.
+    const int64_t covered = (column + kWidestVector - 1) & -kWidestVector;
+    const bool fits = column >= kWidestVector && 3 * covered < 4 * column;
+    if (fits && !Thrashes<Interleave>(nest, Square::kRows)) {
+      return MoveNetwork<Interleave, Width, Ways, Square>;
     }
+    if (kLanes == 4 && Width >= 4 && column % 64 == 32 && column < 128) return Narrower(nest);
+  } else if constexpr (kLanes == 4) {
+    if (nest.length % 64 >= 32 && nest.length < 128) return Narrower(nest);
   }
-  if constexpr (kHasSquares) {
-    if (column % kWidestVector == 0 || column > 3 * kWidestVector) {
-      return MoveNetwork<Interleave, Width, Ways, SquarePass<Interleave, Width, kWidestVector>>;
-    }
-  }
-  if constexpr (kWidestVector == 64 && !IsPowerOfTwo(Ways)) {
-    return avx2::Choose(nest);  // AVX-512 gains nothing here, and is slow to compile.
+  if constexpr (kLanes == 4 && !IsPowerOfTwo(Ways)) {
+    return Narrower(nest);  // AVX-512 gains nothing here, and is slow to compile.
   } else {
     // Past eight rows, the long networks of odd counts spill at any width.
     constexpr int kBytes = IsPowerOfTwo(Ways) || Ways < 8 ? kWidestVector : kLane;
@@ -107,15 +104,14 @@ MoveBlocks ChoosePass(const Nest& nest) {
   }
 }
 
-template <bool Interleave, int Width = 1, int Ways = kLane / Width>
+template <bool Interleave, int Width = 1>
 MoveBlocks ChooseNetwork(const Nest& nest) {
-  if constexpr (Width < 8 && Ways == kLane / Width) {
+  if constexpr (Width < 8) {
     if (nest.width > Width) return ChooseNetwork<Interleave, 2 * Width>(nest);
   }
-  if constexpr (Ways > 2) {
-    if (nest.rows.size < Ways) return ChooseNetwork<Interleave, Width, Ways - 1>(nest);
-  }
-  return ChoosePass<Interleave, Width, Ways>(nest);
+  if (nest.length < kWidestVector) return Narrower(nest);
+  const MoveBlocks dense = ChooseDense<Interleave, Width>(nest);
+  return dense ? dense : ChoosePass<Interleave, Width>(nest);
 }
 
 }  // namespace

@@ -1,36 +1,16 @@
 // One pass of a network block: load some rows or pieces, transpose, store.
+//
+// A pass has no branches, and spends one instruction on each address. At the speed of
+// a copy, every further instruction shows.
 
 #ifndef JAXPACK_KERNELS_PASS_H_
 #define JAXPACK_KERNELS_PASS_H_
 
+#include "places.h"
 #include "transpose.h"
-#include "walk.h"
 
 namespace jaxpack {
 namespace {
-
-struct Rows {
-  const int64_t* offsets;
-  int64_t at;  // Where in each row the pass starts.
-  int64_t ahead;
-  const char* padding;
-
-  template <typename V>
-  JAXPACK_INLINE V Read(const char* from, int row, int skip = 0) const {
-    if (offsets[row] == kPaddingRow) return Load<V>(padding);
-    const char* source = from + offsets[row] + at + skip;
-    Prefetch<false>(source, ahead);
-    return Load<V>(source);
-  }
-
-  template <typename V>
-  JAXPACK_INLINE void Write(char* to, V vector, int row, int skip = 0) const {
-    if (offsets[row] == kPaddingRow) return;
-    char* target = to + offsets[row] + at + skip;
-    Prefetch<true>(target, ahead);
-    Store(target, vector);
-  }
-};
 
 // `Ways` rows of whole vectors on one side, and single lanes on the other.
 template <bool Interleave, int Width, int Ways, int Bytes>
@@ -41,66 +21,104 @@ struct LanePass {
   static constexpr int kColumns = kPerRow * kLane / Width;
   // A lone lane is the unit that finishes a row, so it runs its data twice.
   static constexpr int kSecond = Bytes > kLane ? Bytes : 0;
-  static constexpr int kRows = Ways, kAdvance = Bytes + (kPerRow - 1) * kSecond;
+  static constexpr int kRows = Ways, kAdvance = Bytes + (kPerRow - 1) * kSecond, kPiece = kLane;
 
   static constexpr int Piece(int vector, int lane) {
     return (vector / Ways * kSecond / kLane + lane) * Ways + vector % Ways;
   }
 
-  static JAXPACK_INLINE void Run(const char* from, char* to, Rows rows, const int64_t* pieces) {
+  template <typename Pieces>
+  static JAXPACK_INLINE void Run(ListedPlaces rows, Pieces pieces) {
     V v[Ways * kPerRow];
+    auto row = [&](int i) JAXPACK_LAMBDA { return rows[i / kPerRow] + i % kPerRow * kSecond; };
     if constexpr (Interleave) {
-      Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA {
-        v[i] = rows.Read<V>(from, i / kPerRow, i % kPerRow * kSecond);
-      });
+      Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA { v[i] = Load<V>(row(i)); });
       Transpose<Ways, kColumns>(v);
       Unroll<Bytes / kLane>([&](auto lane) JAXPACK_LAMBDA {
         Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA {
-          StoreLane<decltype(lane)::value>(to + pieces[Piece(i, lane)], v[i]);
+          StoreLane<decltype(lane)::value>(pieces[Piece(i, lane)], v[i]);
         });
       });
     } else {
       Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA {
-        v[i] = LoadLanes<V>([&](int lane) JAXPACK_LAMBDA { return from + pieces[Piece(i, lane)]; });
+        v[i] = LoadLanes<V>([&](int lane) JAXPACK_LAMBDA { return pieces[Piece(i, lane)]; });
       });
       Transpose<kColumns, Ways>(v);
-      Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA {
-        rows.Write(to, v[i], i / kPerRow, i % kPerRow * kSecond);
-      });
+      Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA { Store(row(i), v[i]); });
     }
   }
 };
 
-// A square of whole vectors on both sides, for when there are rows enough.
-template <bool Interleave, int Width, int Bytes>
-struct SquarePass {
+// Whole vectors on both sides. Each of `Sets` sets of `Ways` rows gives a piece one lane.
+// Pieces that are shorter than a vector must lie end to end.
+template <bool Interleave, int Width, int Ways, int Bytes, int Sets>
+struct VectorPass {
   using V = Vector<Width, Bytes>;
-  static constexpr int kWays = kLane / Width, kLanes = Bytes / kLane;
-  static constexpr int kRows = kWays * kLanes, kAdvance = Bytes;
+  static constexpr int kLanes = Bytes / kLane, kColumns = kLane / Width;
+  static constexpr int kRows = Ways * Sets, kAdvance = Bytes, kPiece = Sets * kLane;
 
-  static JAXPACK_INLINE void Run(const char* from, char* to, Rows rows, const int64_t* pieces) {
-    V square[kLanes][kWays];
-    Unroll<kLanes>([&](auto set) JAXPACK_LAMBDA {
-      Unroll<kWays>([&](auto i) JAXPACK_LAMBDA {
-        const int index = set * kWays + i;
-        square[set][i] = Interleave ? rows.Read<V>(from, index) : Load<V>(from + pieces[index]);
+  template <typename Pieces>
+  static JAXPACK_INLINE void Run(ListedPlaces rows, Pieces pieces) {
+    V v[kRows];  // In the order that the pieces hold their lanes.
+    auto move_rows = [&](auto set) JAXPACK_LAMBDA {
+      V w[Ways];
+      Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
+        w[i] = Load<V>(Interleave ? rows[set * Ways + i] : static_cast<void*>(&v[i * Sets + set]));
       });
-      Transpose<kWays, kWays>(square[set]);
-    });
-    Unroll<kWays>([&](auto i) JAXPACK_LAMBDA {
-      V across[kLanes];
-      Unroll<kLanes>([&](auto set) JAXPACK_LAMBDA { across[set] = square[set][i]; });
-      TransposeLanes(across);
-      Unroll<kLanes>([&](auto lane) JAXPACK_LAMBDA {
-        if constexpr (Interleave) {
-          Store(to + pieces[lane * kWays + i], across[lane]);
-        } else {
-          rows.Write(to, across[lane], lane * kWays + i);
-        }
+      Transpose<Interleave ? Ways : kColumns, Interleave ? kColumns : Ways>(w);
+      Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
+        Store(Interleave ? static_cast<void*>(&v[i * Sets + set]) : rows[set * Ways + i], w[i]);
       });
-    });
+    };
+    auto move_pieces = [&](auto group) JAXPACK_LAMBDA {
+      constexpr int kFirst = group * kLanes;
+      auto piece = [&](int lane) JAXPACK_LAMBDA -> void* {
+        return pieces[lane * Ways + kFirst / Sets] + kFirst % Sets * kLane;
+      };
+      V w[kLanes];
+      Unroll<kLanes>([&](auto i) JAXPACK_LAMBDA {
+        w[i] = Load<V>(Interleave ? &v[kFirst + i] : piece(i));
+      });
+      TransposeLanes(w);
+      Unroll<kLanes>([&](auto i) JAXPACK_LAMBDA {
+        Store(Interleave ? piece(i) : &v[kFirst + i], w[i]);
+      });
+    };
+    if constexpr (Interleave) Unroll<Sets>(move_rows);
+    Unroll<kRows / kLanes>(move_pieces);
+    if constexpr (!Interleave) Unroll<Sets>(move_rows);
   }
 };
+
+// The bytes of each row between two looks at prefetching and padding: enough to hide them.
+template <typename Pass>
+constexpr int kStretch = Pass::kRows <= 4              ? 4 * kCacheLine
+                         : Pass::kAdvance < kCacheLine ? kCacheLine
+                                                       : Pass::kAdvance;
+
+// Calls move(start, bytes) for stretches of whole passes. The last may overlap the one before.
+template <typename Pass, typename F>
+JAXPACK_INLINE void ForStretches(int64_t length, F move) {
+  for (int64_t start = 0, bytes; start < length; start += bytes) {
+    bytes = kStretch<Pass>;
+    if (start + bytes > length) {
+      if (start + Pass::kAdvance > length) start = length - Pass::kAdvance;
+      if (kStretch<Pass> > Pass::kAdvance) bytes = (length - start) & -Pass::kAdvance;
+    }
+    move(start, bytes);
+  }
+}
+
+// Whether a pass would store parts of more lines than stay in the cache for their other parts.
+template <bool Interleave>
+bool Thrashes(const Nest& nest, int rows) {
+  return !Interleave && kWidestVector < kCacheLine && rows > nest.uncrowded_rows;
+}
+
+inline MoveBlocks Narrower(const Nest& nest) {
+  if constexpr (kWidestVector == 64) return avx2::Choose(nest);
+  return baseline::Choose(nest);
+}
 
 }  // namespace
 }  // namespace jaxpack

@@ -58,25 +58,44 @@ Wide TableEnd(Table table, Wide span, bool has_padding_rows) {
   return end;
 }
 
-bool MeasureNetwork(const Nest& nest, Reach& reach) {
+bool HasDensePieces(const Nest& nest, int64_t ways) {
+  const int64_t* piece = nest.pieces.data;
+  const Wide size = std::max<int64_t>(kLane, nest.rows.size * nest.width);
+  for (int64_t at = 0; at < nest.length; at += kLane) {
+    const Wide first = Wide{std::min(at, nest.length - kLane)} * nest.rows.size;
+    for (int64_t i = 0; i < ways; ++i) {
+      if (*piece++ != first + i * size) return false;
+    }
+  }
+  return true;
+}
+
+int64_t UncrowdedRows(Table rows) {
+  constexpr int kSets = 64, kWays = 8;
+  uint8_t lines[kSets] = {};
+  for (int64_t i = 0; i < rows.size; ++i) {
+    if (rows.data[i] >= 0 && ++lines[rows.data[i] / kCacheLine % kSets] > kWays) return i;
+  }
+  return rows.size;
+}
+
+bool MeasureNetwork(Nest& nest, Reach& reach) {
   const int64_t width = nest.width;
   if (width != 1 && width != 2 && width != 4 && width != 8) return false;
   if (nest.rows.size < 2 || nest.length < kLane || nest.length % width) return false;
   const int64_t ways = std::min(nest.rows.size, kLane / width);
   if (nest.pieces.size != (nest.length + kLane - 1) / kLane * ways) return false;
-  const int64_t column = nest.rows.size * width;
-  if (nest.staged && (column < kCacheLine || Wide{column} * nest.pieces.size > kStageBytes)) {
-    return false;
-  }
   const Wide rows_end = TableEnd(nest.rows, nest.length, true);
   const Wide pieces_end =
       TableEnd(nest.pieces, kLane + (nest.rows.size - ways) * width, false);
+  const int64_t padded = std::count(nest.rows.data, nest.rows.data + nest.rows.size, kPaddingRow);
+  nest.has_padding_rows = padded > 0;
+  nest.uncrowded_rows = UncrowdedRows(nest.rows);
+  nest.has_dense_pieces = HasDensePieces(nest, ways);
   if (nest.kind == kInterleave) {
     reach = {rows_end, pieces_end, Wide{nest.length} * nest.rows.size};
   } else {
-    const int64_t* rows = nest.rows.data;
-    int64_t dropped = std::count(rows, rows + nest.rows.size, kPaddingRow);
-    reach = {pieces_end, rows_end, Wide{nest.length} * (nest.rows.size - dropped)};
+    reach = {pieces_end, rows_end, Wide{nest.length} * (nest.rows.size - padded)};
   }
   return rows_end >= 0 && pieces_end >= 0;
 }
@@ -143,7 +162,8 @@ constexpr const char* kCutShort = "the plan is cut short or holds a word out of 
 
 bool Read(Reader& reader, Nest& nest) {
   nest.kind = static_cast<Kind>(reader.Word());
-  for (int64_t* field : {&nest.width, &nest.length, &nest.tail, &nest.staged, &nest.read,
+  int64_t unused;
+  for (int64_t* field : {&nest.width, &nest.length, &nest.tail, &unused, &nest.read,
                          &nest.write, &nest.read_ahead, &nest.write_ahead}) {
     *field = reader.Word();
   }

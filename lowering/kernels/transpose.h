@@ -38,14 +38,15 @@ JAXPACK_INLINE void Transpose(V (&v)[N]) {
   });
 }
 
-// Swaps lane i of register j with lane j of register i, by the same zips.
+// Swaps lane i of register j with lane j of register i, by the same unzips.
 template <typename V, int N>
 JAXPACK_INLINE void TransposeLanes(V (&v)[N]) {
   Unroll<Log2(N)>([&](auto) JAXPACK_LAMBDA {
     V next[N];
     Unroll<N / 2>([&](auto i) JAXPACK_LAMBDA {
-      next[2 * i] = Pair<kLowLanes>(v[i], v[i + N / 2]);
-      next[2 * i + 1] = Pair<kHighLanes>(v[i], v[i + N / 2]);
+      using Words = Vector<8, sizeof(V)>;  // Compilers find the one instruction for these.
+      next[i] = (V)Pair<kEvenLanes>((Words)v[2 * i], (Words)v[2 * i + 1]);
+      next[i + N / 2] = (V)Pair<kOddLanes>((Words)v[2 * i], (Words)v[2 * i + 1]);
     });
     Unroll<N>([&](auto i) JAXPACK_LAMBDA { v[i] = next[i]; });
   });

@@ -129,7 +129,7 @@ JAXPACK_INLINE void StoreLane(char* to, V vector) {
     Store(to, vector);
 }
 
-enum Pairing { kZipLow, kZipHigh, kEvens, kOdds, kLowLanes, kHighLanes };
+enum Pairing { kZipLow, kZipHigh, kEvens, kOdds, kEvenLanes, kOddLanes };
 
 // Which element of the concatenation of two vectors lands at `i`.
 constexpr int PairedIndex(Pairing pairing, int i, int per_lane, int per_vector) {
@@ -137,9 +137,8 @@ constexpr int PairedIndex(Pairing pairing, int i, int per_lane, int per_vector) 
   if (pairing == kZipLow || pairing == kZipHigh) {
     return j % 2 * per_vector + lane_start + j / 2 + (pairing == kZipHigh) * per_lane / 2;
   }
-  if (pairing == kLowLanes || pairing == kHighLanes) {
-    const int lane = i / per_lane;
-    return lane % 2 * per_vector + lane / 2 * per_lane + j + (pairing == kHighLanes) * per_vector / 2;
+  if (pairing == kEvenLanes || pairing == kOddLanes) {
+    return 2 * lane_start + (pairing == kOddLanes) * per_lane + j;
   }
   const int k = 2 * j + (pairing == kOdds);
   return k / per_lane * per_vector + lane_start + k % per_lane;
@@ -156,7 +155,7 @@ JAXPACK_INLINE V PairOver(V a, V b, std::integer_sequence<int, I...>) {
 #endif
 }
 
-// Zips or unzips each lane of `a` with the same lane of `b`, or zips whole lanes.
+// Zips or unzips each lane of `a` with the same lane of `b`, or unzips whole lanes.
 template <Pairing P, typename V>
 JAXPACK_INLINE V Pair(V a, V b) {
   return PairOver<P>(a, b, std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});

@@ -26,9 +26,13 @@ def cases(seed, count):
     yield Spec((64, 1024), (0,), (64,)), DTYPES[2]
     yield Spec((1000, 1024), (0,), (1024,)), DTYPES[0]
     yield Spec((60, 16, 1024), (0,), (64,), (0, 2, 1)), DTYPES[2]
-    for dtype in DTYPES[2:4]:
-        for rows in (8, 16, 24, 50):
-            yield Spec((2 * rows + 1, 157), (0,), (rows,)), dtype  # Whole-vector squares.
+    for dtype in DTYPES[:4]:
+        for column in (32, 48, 64, 96, 112, 200):  # Dense pieces, and squares.
+            rows = column // dtype.itemsize
+            yield Spec((2 * rows + 1, 157), (0,), (rows,)), dtype
+    for dtype in DTYPES[1:3]:
+        yield Spec((29, 157), (0,), (14,)), dtype
+    yield Spec((25, 157), (0,), (12,)), DTYPES[1]
     yield Spec((3, 9000), (1,), (9100,)), DTYPES[2]
     for run in (3, 5, 7, 12, 15):
         yield Spec((33, 9 * run), (0, 1), (16, run)), DTYPES[0]  # Gathers of each width.

@@ -123,7 +123,6 @@ def test_the_kernel_tests_reach_every_variant():
     assert gathers == {0, 1, 2, 3, 4}
     for kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE):
         networks = [block for block in blocks if block.kind is kind]
-        assert any(block.staged for block in networks)
         assert {(b.width, min(len(b.rows), 16 // b.width)) for b in networks} == {
             (width, ways) for width in (1, 2, 4, 8) for ways in range(2, 16 // width + 1)
         }

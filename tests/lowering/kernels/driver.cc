@@ -1,4 +1,5 @@
-// Runs the plans on standard input, and prints one verdict for each.
+// Runs the plans on standard input, and prints a line for each: a verdict, then for
+// each instruction set the address of the kernel that moved the first nest.
 //
 // A record is the plan, the operand, 16 bytes of padding and the expected result,
 // each after its size in bytes. Every buffer is allocated at its exact size, so a
@@ -48,6 +49,11 @@ int main() {
         for (std::thread& thread : threads) thread.join();
       }
     }
-    puts(is_right ? "right" : "wrong");
+    printf(is_right ? "right" : "wrong");
+    for (const SimdLevel& simd : SimdLevels()) {
+      const bool has_kernel = !plan.parts.empty() && plan.parts[0].nest.kind != kRelay;
+      if (has_kernel) printf(" %p", reinterpret_cast<void*>(simd.choose(plan.parts[0].nest)));
+    }
+    puts("");
   }
 }

@@ -18,6 +18,7 @@ from tests.lowering.kernel_cases import (
     operands,
     small_arrays_stream,
 )
+from tests.oracle import Spec
 
 pytestmark = pytest.mark.skipif("JAXPACK_DRIVER" not in os.environ, reason="run by .ci/kernels")
 
@@ -30,18 +31,18 @@ def _streams():
         yield
 
 
-def records(seed, count, most_bytes=1 << 30):
-    for spec, dtype in cases(seed, count):
+def records(layouts, most_bytes=1 << 30, cpus=CPUS):
+    for spec, dtype in layouts:
         x, value, y = operands(spec, dtype)
         for packs, operand, result in ((True, x, y), (False, y, x)):
             if y.nbytes <= most_bytes:
                 layout, padding = layout_of(spec), np.full(16 // dtype.itemsize, value)
-                plans = (plan.encoded_plan(layout, dtype.itemsize, packs, cpu) for cpu in CPUS)
+                plans = (plan.encoded_plan(layout, dtype.itemsize, packs, cpu) for cpu in cpus)
                 for words in {words.tobytes(): words for words in plans}.values():
                     yield words, operand.ravel(), padding, result.ravel()
 
 
-def verdicts(all_records):
+def run(all_records):
     fields = [field for record in all_records for field in record]
     data = b"".join(np.int64(field.nbytes).tobytes() + field.tobytes() for field in fields)
     done = subprocess.run(
@@ -51,11 +52,53 @@ def verdicts(all_records):
     levels, *lines = done.stdout.decode().splitlines()
     assert os.environ.get("JAXPACK_DRIVER_SIMD", "") in levels
     assert len(lines) == len(fields) // 4
-    return set(lines)
+    return levels.split(), [line.split() for line in lines]
+
+
+def verdicts(all_records):
+    return {line[0] for line in run(all_records)[1]}
+
+
+def plain_records(dtype, *specs):
+    return list(records([(spec, np.dtype(dtype)) for spec in specs], cpus=[PLAIN]))
+
+
+def levels_with_different_kernels(four_records):
+    """All instruction sets, and those on which two packs differ in kernel, and two unpacks."""
+    levels, lines = run(four_records)
+    return levels, [
+        [level for level, a, b in zip(levels, one[1:], other[1:], strict=True) if a != b]
+        for one, other in (lines[::2], lines[1::2])
+    ]
 
 
 def test_random_layouts_write_every_byte_rightly():
-    assert verdicts(records(1, 120)) == {"right"}
+    assert verdicts(records(cases(1, 120))) == {"right"}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rows"), [("u1", 16), ("u2", 8), ("u2", 14), ("u4", 6), ("u8", 2)]
+)
+def test_pieces_that_lie_end_to_end_get_a_kernel_without_a_table(dtype, rows):
+    both = plain_records(dtype, *[Spec((rows, 128), (0,), (rows,))] * 2)
+    for words, *_ in both[2:]:
+        pieces = words[15 + rows :]
+        pieces[[0, 1]] = pieces[[1, 0]]
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [levels, levels]
+
+
+@pytest.mark.parametrize(("dtype", "rows"), [("u1", 64), ("u2", 32), ("u4", 16), ("u8", 8)])
+def test_columns_of_whole_vectors_are_moved_in_squares(dtype, rows):
+    whole, ragged = (Spec((count, 320), (0,), (count,)) for count in (rows, rows + 1))
+    levels, differing = levels_with_different_kernels(plain_records(dtype, whole, ragged))
+    assert differing == [levels[1:], levels[1:]]  # The first has vectors of one lane.
+
+
+def test_half_lines_are_stored_to_no_more_rows_than_a_cache_set_holds():
+    crowded, spread = (Spec((32, columns), (0,), (32,)) for columns in (2048, 2176))
+    levels, differing = levels_with_different_kernels(plain_records("u2", crowded, spread))
+    assert differing == [[], [level for level in levels if level == "avx2"]]
 
 
 def test_corrupt_plans_are_refused():
@@ -79,9 +122,8 @@ def test_corrupt_plans_are_refused():
         yield changed(-3, words[-3] + rng.randint(1, 9))  # The size of the last loop.
         yield changed(rng.choice([*range(14), -3, -2, -1]), rng.choice([-2, -(2**63), 2**63 - 1]))
 
-    assert verdicts(c for record in records(3, 60, 20_000) for c in corruptions(*record)) == {
-        "refused"
-    }
+    originals = records(cases(3, 60), 20_000)
+    assert verdicts(c for record in originals for c in corruptions(*record)) == {"refused"}
 
 
 def test_any_changed_word_is_refused_or_stays_inside_the_buffers():
@@ -96,4 +138,5 @@ def test_any_changed_word_is_refused_or_stays_inside_the_buffers():
             )
             yield copy, *buffers
 
-    assert "refused" in verdicts(m for record in records(5, 60, 100_000) for m in mutants(*record))
+    originals = records(cases(5, 60), 100_000)
+    assert "refused" in verdicts(m for record in originals for m in mutants(*record))

@@ -1,0 +1,80 @@
+// Network blocks whose pieces lie end to end, as a packed tile's do. With the number
+// of rows known, their addresses are constants and need no table.
+
+#ifndef JAXPACK_KERNELS_DENSE_H_
+#define JAXPACK_KERNELS_DENSE_H_
+
+#include "pass.h"
+
+namespace jaxpack {
+namespace {
+
+template <bool Interleave, typename Pass>
+void MoveDense(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
+  constexpr int kRows = Pass::kRows, kAdvance = Pass::kAdvance;
+  const int64_t length = nest.length;
+  const int64_t row_ahead = Interleave ? nest.read_ahead : nest.write_ahead;
+  const int64_t piece_ahead = Interleave ? nest.write_ahead : nest.read_ahead;
+  const int64_t* const rows = nest.rows.data;
+  const bool has_padding_rows = nest.has_padding_rows;
+  SpareRow<kStretch<Pass>> spare(buffers);
+  int64_t offsets[kRows];  // A local copy can stay in registers.
+  Unroll<kRows>([&](auto i) JAXPACK_LAMBDA { offsets[i] = rows[i]; });
+
+  Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
+    ForStretches<Pass>(length, [&](int64_t start, int64_t bytes) JAXPACK_LAMBDA {
+      const uintptr_t row_side = Address(Interleave ? from : to) + start;
+      const uintptr_t piece_side = Address(Interleave ? to : from) + start * kRows;
+      if (has_padding_rows) spare.Substitute({row_side, rows}, offsets);
+      for (int64_t at = 0; row_ahead && at < bytes; at += kCacheLine) {
+        ListedPlaces{row_side + at, offsets}.PrefetchFirst<!Interleave, kRows>(row_ahead);
+      }
+      for (int64_t at = 0; at < bytes; at += kAdvance) {
+        const EvenPlaces<Pass::kPiece> pieces{piece_side + at * kRows};
+        if (piece_ahead) {
+          Unroll<(kRows * kAdvance + kCacheLine - 1) / kCacheLine>([&](auto i) JAXPACK_LAMBDA {
+            Prefetch<Interleave, Ahead::kBoth>(pieces[0], piece_ahead + i * kCacheLine);
+          });
+        }
+        Pass::Run({row_side + at, offsets}, pieces);
+      }
+    });
+  });
+}
+
+template <bool Interleave, int Width, int Rows>
+MoveBlocks ChooseDensePass(const Nest& nest) {
+  constexpr int kLanes = kWidestVector / kLane, kPerLane = kLane / Width;
+  constexpr int kSets = Rows % kPerLane ? 1 : Rows / kPerLane;
+  if constexpr (Rows * Width >= kCacheLine) {
+    return nullptr;  // A table costs little beside pieces this long.
+  } else if constexpr (kLanes == 4 && Rows % kLanes) {
+    return Narrower(nest);
+  } else {
+    using Whole = VectorPass<Interleave, Width, Rows / kSets, kWidestVector, kSets>;
+    using InLanes = LanePass<Interleave, Width, Rows, kWidestVector>;
+    using Pass = std::conditional_t<Rows % 2 == 0, Whole, InLanes>;
+    const bool fewer_rows_are_faster = Rows > kPerLane && Thrashes<Interleave>(nest, Rows);
+    if (nest.length < Pass::kAdvance || fewer_rows_are_faster) return nullptr;
+    return MoveDense<Interleave, Pass>;
+  }
+}
+
+template <bool Interleave, int Width, int Rows, int... Others>
+MoveBlocks ChooseDenseAmong(const Nest& nest) {
+  if (nest.rows.size == Rows) return ChooseDensePass<Interleave, Width, Rows>(nest);
+  if constexpr (sizeof...(Others) > 0) return ChooseDenseAmong<Interleave, Width, Others...>(nest);
+  return nullptr;
+}
+
+// Null if no such kernel fits. These are the heights of matmul panels and channel blocks.
+template <bool Interleave, int Width>
+MoveBlocks ChooseDense(const Nest& nest) {
+  if (!nest.has_dense_pieces) return nullptr;
+  return ChooseDenseAmong<Interleave, Width, 2, 3, 4, 6, 8, 12, 14, 16>(nest);
+}
+
+}  // namespace
+}  // namespace jaxpack
+
+#endif  // JAXPACK_KERNELS_DENSE_H_

@@ -1,0 +1,67 @@
+// Where a network finds its rows or its pieces. Addresses are integers here, because
+// padding rows and prefetches lie outside the buffers, where pointers may not go.
+
+#ifndef JAXPACK_KERNELS_PLACES_H_
+#define JAXPACK_KERNELS_PLACES_H_
+
+#include "walk.h"
+
+namespace jaxpack {
+namespace {
+
+JAXPACK_INLINE uintptr_t Address(const void* pointer) {
+  return reinterpret_cast<uintptr_t>(pointer);
+}
+
+struct ListedPlaces {
+  uintptr_t base;
+  const int64_t* offsets;
+
+  JAXPACK_INLINE char* operator[](int i) const {
+    return reinterpret_cast<char*>(base + offsets[i]);
+  }
+
+  template <bool ForWrite, int Count>
+  JAXPACK_INLINE void PrefetchFirst(uint64_t ahead) const {
+    Unroll<Count>([&](auto i) JAXPACK_LAMBDA {
+      int64_t offset = offsets[i];
+      asm("" : "+r"(offset));  // Or GCC spends an instruction on the sum.
+      Prefetch<ForWrite, Ahead::kBoth>(reinterpret_cast<const char*>(base + ahead), offset);
+    });
+  }
+};
+
+template <int Stride>
+struct EvenPlaces {
+  uintptr_t base;
+
+  JAXPACK_INLINE char* operator[](int i) const {
+    return reinterpret_cast<char*>(base + i * Stride);
+  }
+};
+
+// What padding rows read, or write in vain. It spares each row a test.
+template <int Bytes>
+class SpareRow {
+ public:
+  explicit SpareRow(const Buffers& buffers) {
+    for (int at = 0; at < Bytes; at += kLane) Move<kLane>(buffers.padding, bytes_ + at);
+  }
+
+  // Copies the offsets of `rows`, with the padding rows led here.
+  template <int Count>
+  JAXPACK_INLINE void Substitute(ListedPlaces rows, int64_t (&offsets)[Count]) {
+    const int64_t here = Address(bytes_) - rows.base;
+    Unroll<Count>([&](auto i) JAXPACK_LAMBDA {
+      offsets[i] = rows.offsets[i] == kPaddingRow ? here : rows.offsets[i];
+    });
+  }
+
+ private:
+  alignas(kCacheLine) char bytes_[Bytes];
+};
+
+}  // namespace
+}  // namespace jaxpack
+
+#endif  // JAXPACK_KERNELS_PLACES_H_
