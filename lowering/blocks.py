@@ -140,10 +140,12 @@ def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, 
         # A loop that both could take goes to the side that does not yet fill whole lanes.
         side = min(growing, key=lambda side: (counts[side] * width % LANE == 0, counts[side]))
         other = _OTHER[side]
-        goal = square
-        if other not in growing or counts[other] > 1:
-            goal = max(goal, tuning.NARROW_BLOCK // (width * counts[other]))
         loop = carving.next_loop(side, counts[side] * width)
+        goal, column = square, counts[other] * width
+        if loop and (other not in growing or counts[other] > 1):
+            scatters = column <= LANE and getattr(loop, other) != carving.span(other, width)
+            block = tuning.SCATTERING_BLOCK if scatters else tuning.NARROW_BLOCK
+            goal = max(goal, block // column)
         if loop and loop.padding and (side != packed_side or loop.size > tuning.MOST_PADDED_ROWS):
             loop = None
         if loop is None or counts[side] * 2 > goal:

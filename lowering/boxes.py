@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
@@ -50,24 +49,24 @@ def pack_boxes(layout: Layout, width: int) -> Iterator[Box]:
         )
         for factor, stride in zip(layout.factors, packed_strides, strict=True)
     }
-    # Only the last dimension cut keeps its padding beside its elements, so let
-    # that be the one whose padding comes in the shortest runs.
+    # A box keeps the padding of its last cut beside its elements, so let that
+    # be the one whose padding comes in the shortest runs.
     dims = sorted(layout.padded_dims, key=lambda dim: -whole[layout.splits[dim][-1]].write)
 
     def uncut(factors: Iterable[Factor]) -> Box:
         return Box(0, 0, tuple(whole[factor] for factor in factors))
 
-    real: list[list[Box]] = []
+    copies = [Box(0, 0, ())]
     for done, dim in enumerate(dims):
         parts = list(_cut_dim(_in_one_piece(uncut(layout.splits[dim])), layout.shape[dim]))
         if dim != dims[-1]:
-            parts = [piece for part in parts for piece in without_padded_loop(part, True)]
+            parts = [piece for part in parts for piece in _without_long_padding(part)]
+        cut = [piece for box in copies for part in parts for piece in _extended(box, part)]
         rest = uncut(factor for factor in layout.factors if factor.dim not in dims[: done + 1])
-        fills = [part for part in parts if part.is_fill]
-        yield from map(_joined, itertools.product(*real, fills, [rest]))
-        real.append([part for part in parts if not part.is_fill])
+        yield from (_joined(box, rest) for box in cut if box.is_fill)
+        copies = [box for box in cut if not box.is_fill]
     rest = uncut(factor for factor in layout.factors if factor.dim not in dims)
-    yield from map(_joined, itertools.product(*real, [rest]))
+    yield from (_joined(box, rest) for box in copies)
 
 
 def unpack_boxes(layout: Layout, width: int) -> Iterator[Box]:
@@ -163,10 +162,20 @@ def _cut_dim(loops: Sequence[Loop], size: int) -> Iterator[Box]:
         read, write = read + full * loop.read, write + full * loop.write
 
 
-def _joined(parts: Sequence[Box]) -> Box:
-    return Box(
-        sum(part.read for part in parts),
-        sum(part.write for part in parts),
-        tuple(loop for part in parts for loop in part.loops),
-        any(part.is_fill for part in parts),
-    )
+def _without_long_padding(box: Box) -> Iterable[Box]:
+    is_long = any(loop.padding * loop.write >= tuning.SHORT_PADDING for loop in box.loops)
+    return without_padded_loop(box, writes_padding=True) if is_long else [box]
+
+
+def _extended(box: Box, part: Box) -> Iterator[Box]:
+    """`box` with the loops of one more dimension, in pieces that have at most one padded loop."""
+    is_padded = any(loop.padding for loop in part.loops)
+    for piece in without_padded_loop(box, writes_padding=True) if is_padded else [box]:
+        yield _joined(piece, part)
+
+
+def _joined(first: Box, second: Box) -> Box:
+    loops, is_fill = first.loops + second.loops, first.is_fill or second.is_fill
+    if is_fill:
+        loops = tuple(loop._replace(padding=0) for loop in loops)
+    return Box(first.read + second.read, first.write + second.write, loops, is_fill)

@@ -37,6 +37,7 @@ class Nest:
             each = permute_cycles(rows, len(block.pieces))
         elif block.kind in (Kind.RUN, Kind.STREAM):
             each += tuning.BLOCK_CYCLES * bool(block.length and block.tail)
+            each += 0 if block.length else tuning.FILL_BYTE_CYCLES * block.tail
         else:
             each = _network_cycles(block)
         return each * math.prod(loop.size for loop in self.loops)
@@ -50,8 +51,13 @@ def _network_cycles(block: Block) -> float:
     if block.width >= tuning.WORD and rows * block.width % tuning.CACHE_LINE == 0:
         per_byte = tuning.SQUARE_BYTE_CYCLES
     elif LANE // 2 < ways < LANE:
-        per_byte = tuning.SPILLING_BYTE_CYCLES
+        per_byte = tuning.LONG_BYTE_CYCLES if _is_dense(block) else tuning.SPILLING_BYTE_CYCLES
     return tuning.NETWORK_CYCLES + per_byte * moved
+
+
+def _is_dense(block: Block) -> bool:
+    """Whether rows of bytes go to pieces that lie end to end, in a count that `dense.h` lists."""
+    return len(block.rows) in (12, 14) and max(block.pieces) < block.length * len(block.rows)
 
 
 def permute_cycles(rows: int, pieces: int) -> float:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.boxes import Box
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.nests import Nest, box_nests, nest_around, permute_cycles, total_cycles
@@ -29,16 +28,23 @@ def fastest_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
 
 
 def unrelayed_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
+    """Moves the padding with its elements, unless they move much faster without it."""
+    together = _blocks_or_permutes(box, width, packs, cpu)
+    if not any(loop.padding for loop in box.loops):
+        return together
+    parts = boxes.without_padded_loop(box, writes_padding=packs)
+    apart = [nest for part in parts for nest in _blocks_or_permutes(part, width, packs, cpu)]
+    second_pass = tuning.SECOND_PASS_COST if packs else 1
+    return apart if second_pass * total_cycles(apart) < total_cycles(together) else together
+
+
+def _blocks_or_permutes(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
     plain, size = list(box_nests(box, width, packs)), width * box.points()
     could_gain = size >= tuning.SMALLEST_PERMUTED and total_cycles(plain) > _FASTEST_PERMUTE * size
     if box.is_fill or not (cpu.narrowest_permute and could_gain):
         return plain
-    if chosen := permute_block(boxes.merged(box), width, packs, cpu.narrowest_permute):
-        nests, rest = [nest_around(*chosen, width)], chosen[1].leftovers
-    elif any(loop.padding for loop in box.loops):
-        nests, rest = [], list(boxes.without_padded_loop(box, writes_padding=packs))
-    else:
+    chosen = permute_block(boxes.merged(box), width, packs, cpu.narrowest_permute)
+    if chosen is None:
         return plain
-    nests += [nest for part in rest for nest in unrelayed_nests(part, width, packs, cpu)]
-    permutes = any(nest.block.kind is Kind.PERMUTE for nest in nests)
-    return min(plain, nests, key=total_cycles) if permutes else plain
+    rest = (n for part in chosen[1].leftovers for n in unrelayed_nests(part, width, packs, cpu))
+    return min(plain, [nest_around(*chosen, width), *rest], key=total_cycles)

@@ -15,6 +15,8 @@ L3_CACHE = 32 << 20
 SQUARE_BLOCK = 4 << 10
 # With few rows, a block this long hides the loop around it and its rows' ragged ends.
 NARROW_BLOCK = 8 << 10
+# If its pieces are scattered, a longer one holds too many lines half written or half read.
+SCATTERING_BLOCK = 4 << 10
 # Under this, a network spends more on its loops than on its shuffles.
 SMALLEST_NETWORK = 128
 # A shuffle's tables are larger than the bytes they move, so its block is short.
@@ -27,6 +29,10 @@ FEWEST_GATHER_RUNS = 8
 LONGEST_RUN = 16 << 10
 # Padding is written in the same pass as its tile if the tile has no more rows.
 MOST_PADDED_ROWS = 256
+# Padding that is written apart from its elements fetches some of their lines again.
+SECOND_PASS_COST = 1.5
+# Padding in runs shorter than this is too slow to write apart, even if other tiles are ragged too.
+SHORT_PADDING = 32
 # A block that takes more cycles a byte than this may be slower than a relay.
 SLOW_BLOCK = 0.3
 # A relay's scratch buffer shares the L1 cache with the lines that pass through it.
@@ -109,10 +115,14 @@ GATHER_CYCLES = 1.2
 # What a network spends on each byte, and a relay on starting one of its nests.
 NETWORK_BYTE_CYCLES = 0.1
 LEG_CYCLES = 150
+# A fill stores about one vector a cycle.
+FILL_BYTE_CYCLES = 0.03
 # A network of wide elements spends less if it has whole vectors on both sides.
 SQUARE_BYTE_CYCLES = 0.07
 # One of 9 to 15 rows runs out of registers, and moves single lanes.
 SPILLING_BYTE_CYCLES = 0.35
+# With a dense kernel it moves whole vectors, which beats a relay but not a permute.
+LONG_BYTE_CYCLES = 0.2
 # Fused into a user, an unpack divides by the last tile at every element. Longer
 # tiles than this make XLA's loop fast again.
 LONGEST_SLOW_TILE = 64

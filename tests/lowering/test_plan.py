@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from jaxpack.lowering import plan
@@ -36,6 +38,37 @@ def kinds(spec, width, packs, cpu=PLAIN):
 def test_real_layouts_get_their_fast_block_with_the_padding_fused_in(spec, width, pack, unpack):
     assert kinds(spec, width, True) == {pack}
     assert kinds(spec, width, False) == {unpack}
+
+
+@pytest.mark.parametrize(
+    ("rows", "kind"), [(12, Kind.INTERLEAVE), (13, Kind.RELAY), (14, Kind.INTERLEAVE)]
+)
+def test_long_columns_of_bytes_need_a_relay_unless_they_have_a_dense_kernel(rows, kind):
+    spec = Spec((100 * rows, 1024), (0,), (rows,))
+    assert kinds(spec, 1, True) == {kind}
+    assert kinds(spec, 1, True, PERMUTING) == {Kind.PERMUTE}
+
+
+def test_a_block_that_scatters_its_pieces_is_shorter():
+    def block_bytes(spec):
+        block = plan.nests(layout_of(spec), 1, True, PLAIN)[0].block
+        return block.length * len(block.rows)
+
+    assert block_bytes(Spec((768, 4096), (1, 0), (16, 4), (1, 0))) == 4096
+    assert block_bytes(Spec((768, 4096), (0,), (4,))) == 8192
+
+
+def test_short_padding_goes_with_its_elements_though_other_tiles_are_ragged():
+    nests = plan.nests(
+        layout_of(Spec((256, 2, 1355), (1, 2, 0), (4, 2, 2), (2, 1, 0))), 1, True, PLAIN
+    )
+    fills = [nest for nest in nests if not nest.block.length]
+    assert sum(math.prod(loop.size for loop in nest.loops) for nest in fills) < 1355
+
+
+def test_padding_is_skipped_where_the_elements_move_faster_without_it():
+    (nest,) = plan.nests(layout_of(Spec((608, 63, 4), (1,), (64,))), 4, False, PLAIN)
+    assert (nest.block.kind, len(nest.block.rows)) == (Kind.INTERLEAVE, 4)
 
 
 def test_rows_of_3x3_weights_fill_whole_lanes():
