@@ -58,6 +58,12 @@ class Block:
     lines: tuple[int, ...] = ()
     indices: tuple[int, ...] = ()
 
+    def places(self, side: Side) -> tuple[int, ...]:
+        """The offsets that the block's tables list on `side`."""
+        if self.kind is Kind.SHUFFLE and side == "write":
+            return ()
+        return self.pieces if (side == "read") == (self.kind is Kind.DEINTERLEAVE) else self.rows
+
 
 def choose_block(box: Box, width: int, packs: bool) -> tuple[Block, Carving] | None:
     """The fastest block for a merged box, or None if none takes in its padded loop."""
@@ -159,7 +165,7 @@ def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, 
 def _row_cost(chain: Sequence[Loop], side: Side, width: int) -> tuple[int, ...]:
     """Rows should fill a vector, leave the uncrowded side to the pieces, and be long."""
     length = width * math.prod(loop.size for loop in chain)
-    crowd = max(crowding(chain, _OTHER[side]), tuning.CACHE_WAYS)
+    crowd = max(crowding(offsets(chain, _OTHER[side])), tuning.CACHE_WAYS)
     return -min(length, tuning.CACHE_LINE), crowd, -length
 
 

@@ -126,10 +126,10 @@ def offsets(loops: Sequence[Loop], side: Side) -> np.ndarray:
     return np.where(real, found, PADDING_ROW)
 
 
-def crowding(loops: Sequence[Loop], side: Side) -> int:
-    """The most cache lines of `loops` on `side` that fall in one of the L1 cache's sets."""
-    lines = np.unique(offsets(loops, side) // tuning.CACHE_LINE)
-    return int(np.bincount(lines % tuning.CACHE_SETS).max())
+def crowding(places: Sequence[int] | np.ndarray) -> int:
+    """The most cache lines, of those at these offsets, that fall in one of the L1 cache's sets."""
+    lines = np.unique(np.asarray(places, np.int64) // tuning.CACHE_LINE)
+    return int(np.bincount(lines[lines >= 0] % tuning.CACHE_SETS).max(initial=0))
 
 
 def strides(shape: Sequence[int], width: int) -> list[int]:

@@ -58,7 +58,7 @@ def _uncrowded_stream(carving: Carving, width: int) -> int:
     steps = 2
     while steps < loop.size and steps * span < tuning.STREAM:
         doubled = loop._replace(size=min(2 * steps, loop.size))
-        if boxes.crowding([*carving.taken, doubled], "read") > tuning.CACHE_WAYS:
+        if boxes.crowding(boxes.offsets([*carving.taken, doubled], "read")) > tuning.CACHE_WAYS:
             return steps * span
         steps *= 2
     return tuning.STREAM

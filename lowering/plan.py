@@ -10,15 +10,14 @@ import numpy as np
 
 from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Kind
-from jaxpack.lowering.boxes import Side
+from jaxpack.lowering.blocks import Block, Kind
 from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.drains import drained_nests
+from jaxpack.lowering.hints import hints_for, prefetched_sides
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
 from jaxpack.lowering.routes import fastest_nests
-from jaxpack.lowering.streams import streamed_nests
 
 _FORMAT = 1  # kFormat in kernels/plan.cc.
-_UNUSED = 0  # Plans in stored executables have a word here, which the kernel skips.
 
 
 def encoded_plan(layout: Layout, width: int, packs: bool, cpu: Cpu) -> np.ndarray:
@@ -27,9 +26,8 @@ def encoded_plan(layout: Layout, width: int, packs: bool, cpu: Cpu) -> np.ndarra
     moved = width * math.prod(layout.packed_shape)
     workers, tasks = moved // tuning.BYTES_PER_WORKER, moved // tuning.TASK
     words = [_FORMAT, workers, tasks, result >= tuning.HUGE_PAGES]
-    prefetched = _prefetched_sides(moved, cpu)
     for nest in nests(layout, width, packs, cpu):
-        words += _words(nest, prefetched)
+        words += _words(nest, moved, cpu)
     return np.array(words, np.int64)
 
 
@@ -44,22 +42,19 @@ def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]
         return ()
     parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
     both_sides = width * (math.prod(layout.shape) + math.prod(layout.packed_shape))
-    route = streamed_nests if cpu.is_amd and both_sides >= tuning.L3_CACHE else fastest_nests
+    route = fastest_nests
+    if cpu.is_amd:
+        route = functools.partial(drained_nests, streams=both_sides >= tuning.L3_CACHE)
     found = [nest for box in reversed(parts) for nest in route(box, width, packs, cpu)]
     return tuple(in_step(found))
 
 
-def _prefetched_sides(moved: int, cpu: Cpu) -> tuple[Side, ...]:
-    if moved <= tuning.L2_CACHE:
-        return ()
-    return ("read",) if cpu.is_amd else ("read", "write")
-
-
-def _words(nest: Nest, prefetched: tuple[Side, ...]) -> Iterator[int]:
+def _words(nest: Nest, moved: int, cpu: Cpu, relay: Block | None = None) -> Iterator[int]:
     block, (read_ahead, write_ahead) = nest.block, nest.ahead
+    prefetched = prefetched_sides(relay or block, moved, cpu)
     side_of_lines = "write" if block.kind is Kind.INTERLEAVE else "read"
-    yield from (block.kind, block.width, block.length, block.tail, _UNUSED)
-    yield from (nest.read, nest.write)
+    yield from (block.kind, block.width, block.length, block.tail)
+    yield from (hints_for(block, bool(relay), cpu), nest.read, nest.write)
     yield from (read_ahead * ("read" in prefetched), write_ahead * ("write" in prefetched))
     for table in (block.rows, block.pieces, block.lines if side_of_lines in prefetched else ()):
         yield from (len(table), *table)
@@ -67,4 +62,4 @@ def _words(nest: Nest, prefetched: tuple[Side, ...]) -> Iterator[int]:
         yield from (len(block.indices), *block.indices)
     yield from (len(nest.loops), *(word for loop in nest.loops[::-1] for word in loop[:3]))
     for leg in nest.legs:
-        yield from _words(leg, prefetched)
+        yield from _words(leg, moved, cpu, block)

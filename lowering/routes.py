@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from jaxpack.lowering import boxes, tuning
+from jaxpack.lowering.blocks import Block, Kind
 from jaxpack.lowering.boxes import Box
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.nests import Nest, box_nests, nest_around, permute_cycles, total_cycles
@@ -41,10 +42,17 @@ def unrelayed_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
 def _blocks_or_permutes(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
     plain, size = list(box_nests(box, width, packs)), width * box.points()
     could_gain = size >= tuning.SMALLEST_PERMUTED and total_cycles(plain) > _FASTEST_PERMUTE * size
-    if box.is_fill or not (cpu.narrowest_permute and could_gain):
+    if box.is_fill or not (cpu.narrowest_permute and could_gain) or _moves_lines(plain[0].block):
         return plain
     chosen = permute_block(boxes.merged(box), width, packs, cpu.narrowest_permute)
     if chosen is None:
         return plain
     rest = (n for part in chosen[1].leftovers for n in unrelayed_nests(part, width, packs, cpu))
     return min(plain, [nest_around(*chosen, width), *rest], key=total_cycles)
+
+
+def _moves_lines(block: Block) -> bool:
+    """Whether a network needs no more shuffles than a permute. Its larger block then wins."""
+    is_network = block.kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE)
+    shortest = min(block.length, len(block.rows) * block.width)
+    return is_network and block.width >= tuning.WORD and shortest >= tuning.CACHE_LINE

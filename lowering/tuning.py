@@ -51,14 +51,18 @@ PERMUTE_TRIES = 40
 # Steps that a tile leaves over take this much longer again, in a nest of their own.
 LEFTOVER_COST = 2
 
-# Streaming stores.
+# Streaming stores, and other relays that are drained as runs.
 
 # A smaller box is an edge, and shares its cache lines with the box beside it.
-SMALLEST_STREAMED_BOX = 256 << 10
+SMALLEST_DRAINED_BOX = 256 << 10
 # The partial lines at a run's ends need ordinary stores, so they must be few.
 SHORTEST_UNALIGNED_STREAM = 512
 # Small enough for one tile's stores to drain while the next is read.
 STREAMED_RELAY = 12 << 10
+# With more of its written lines in one cache set, a block is slower than a relay. Rows
+# bear more than pieces, because a pass writes only a few of them.
+MOST_CROWDED_PIECES = 16
+MOST_CROWDED_ROWS = 32
 
 # Loop order.
 
@@ -72,6 +76,8 @@ SMALL_BLOCK = 256
 CACHE_TILE = 128 << 10
 # Software prefetch runs this far ahead of the copy, in bytes moved.
 PREFETCH_DISTANCE = 2 << 10
+# From here masked stores wait for memory on Zen 5, whose own prefetcher serves them poorly.
+SMALLEST_PREFETCHED_MASKS = 10 << 20
 
 # Threads and pages.
 

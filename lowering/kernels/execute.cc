@@ -45,7 +45,7 @@ void Relay(const Part& part, const Buffers& buffers, const SimdLevel& simd, int6
 void RunTask(const Plan& plan, const Buffers& buffers, const SimdLevel& simd, int64_t task) {
   for (const Part& part : plan.parts) {
     const Nest& nest = part.nest;
-    auto cut = [&](int64_t at) { return static_cast<int64_t>(Wide{nest.blocks} * at / plan.tasks); };
+    auto cut = [&](int64_t at) -> int64_t { return Wide{nest.blocks} * at / plan.tasks; };
     const int64_t begin = cut(task), end = cut(task + 1);
     if (begin == end) continue;
     if (nest.kind == kRelay) {

@@ -109,10 +109,12 @@ JAXPACK_INLINE void ForStretches(int64_t length, F move) {
   }
 }
 
-// Whether a pass would store parts of more lines than stay in the cache for their other parts.
+// Whether a pass would store to more lines than a cache set holds. That is always slow if it
+// stores parts of them, and on some cores even if it stores them whole.
 template <bool Interleave>
 bool Thrashes(const Nest& nest, int rows) {
-  return !Interleave && kWidestVector < kCacheLine && rows > nest.uncrowded_rows;
+  const bool matters = kWidestVector < kCacheLine || nest.stores_few_rows;
+  return !Interleave && matters && rows > nest.uncrowded_rows;
 }
 
 inline MoveBlocks Narrower(const Nest& nest) {

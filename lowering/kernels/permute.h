@@ -70,6 +70,8 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
   const int64_t read_ahead = nest.read_ahead, write_ahead = nest.write_ahead;
   const __mmask64 read_mask = ~uint64_t{0} >> (kWindow - nest.tail);
   const __mmask64 write_mask = ~uint64_t{0} >> (kWindow - nest.length);
+  // Beyond the caches of Zen 5, a move with a mask is slower even if the mask is full.
+  const bool reads_whole = nest.tail == kWindow, writes_whole = nest.length == kWindow;
   const __m512i padding = _mm512_broadcast_i32x4(Load<__m128i>(buffers.padding));
   // Local copies can stay in registers.
   __m512i indices[Log2(N) * kTables];
@@ -84,12 +86,16 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
 
   Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
     __m512i v[N];
-    Unroll<N>([&](auto i) JAXPACK_LAMBDA {
-      v[i] = padding;
-      if (rows[i] == kPaddingRow) return;
-      Prefetch<false, Sides>(from + rows[i], read_ahead);
-      v[i] = _mm512_maskz_loadu_epi8(read_mask, from + rows[i]);
-    });
+    auto load = [&](auto is_whole) JAXPACK_LAMBDA {
+      Unroll<N>([&](auto i) JAXPACK_LAMBDA {
+        v[i] = padding;
+        if (rows[i] == kPaddingRow) return;
+        const char* const row = from + rows[i];
+        Prefetch<false, Sides>(row, read_ahead);
+        v[i] = is_whole ? Load<__m512i>(row) : _mm512_maskz_loadu_epi8(read_mask, row);
+      });
+    };
+    reads_whole ? load(std::true_type{}) : load(std::false_type{});
     Unroll<Log2(N)>([&](auto round) JAXPACK_LAMBDA {
       __m512i next[N];
       Unroll<N>([&](auto i) JAXPACK_LAMBDA {
@@ -98,12 +104,17 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
       });
       Unroll<N>([&](auto i) JAXPACK_LAMBDA { v[i] = next[i]; });
     });
-    Unroll<N>([&](auto i) JAXPACK_LAMBDA {
-      if (i >= writes) return;
-      constexpr int kRegister = Reversed(i, N);
-      Prefetch<true, Sides>(to + pieces[i], write_ahead);
-      _mm512_mask_storeu_epi8(to + pieces[i], write_mask, v[kRegister]);
-    });
+    auto store = [&](auto is_whole) JAXPACK_LAMBDA {
+      Unroll<N>([&](auto i) JAXPACK_LAMBDA {
+        if (i >= writes) return;
+        constexpr int kRegister = Reversed(i, N);
+        char* const to_piece = to + pieces[i];
+        Prefetch<true, Sides>(to_piece, write_ahead);
+        if (is_whole) return Store(to_piece, v[kRegister]);
+        _mm512_mask_storeu_epi8(to_piece, write_mask, v[kRegister]);
+      });
+    };
+    writes_whole ? store(std::true_type{}) : store(std::false_type{});
   });
 }
 
@@ -116,9 +127,7 @@ MoveBlocks ChoosePermutes(const Nest& nest) {
     if constexpr (N > 2) {
       if (nest.registers < N) return ChoosePermutes<Width, N / 2>(nest);
     }
-    if (nest.write_ahead) return MovePermutes<Width, N, Ahead::kBoth>;
-    if (nest.read_ahead) return MovePermutes<Width, N, Ahead::kReads>;
-    return MovePermutes<Width, N, Ahead::kNone>;
+    return ChooseAhead(nest, [](auto sides) { return MovePermutes<Width, N, sides()>; });
   }
 }
 

@@ -13,6 +13,18 @@ JAXPACK_INLINE uintptr_t Address(const void* pointer) {
   return reinterpret_cast<uintptr_t>(pointer);
 }
 
+// Prefetches base + offset(i) for i below Count, with one test for them all.
+template <bool ForWrite, int Count, typename F>
+JAXPACK_INLINE void PrefetchEach(uintptr_t base, bool near, F offset) {
+  auto prefetch = [&](auto sides) JAXPACK_LAMBDA {
+    Unroll<Count>([&](auto i) JAXPACK_LAMBDA {
+      Prefetch<ForWrite, decltype(sides)::value>(reinterpret_cast<const char*>(base), offset(i));
+    });
+  };
+  if (!ForWrite && near) return prefetch(AheadConstant<Ahead::kNearReads>{});
+  prefetch(AheadConstant<Ahead::kBoth>{});
+}
+
 struct ListedPlaces {
   uintptr_t base;
   const int64_t* offsets;
@@ -22,11 +34,11 @@ struct ListedPlaces {
   }
 
   template <bool ForWrite, int Count>
-  JAXPACK_INLINE void PrefetchFirst(uint64_t ahead) const {
-    Unroll<Count>([&](auto i) JAXPACK_LAMBDA {
+  JAXPACK_INLINE void PrefetchFirst(uint64_t ahead, bool near) const {
+    PrefetchEach<ForWrite, Count>(base + ahead, near, [&](int i) JAXPACK_LAMBDA {
       int64_t offset = offsets[i];
       asm("" : "+r"(offset));  // Or GCC spends an instruction on the sum.
-      Prefetch<ForWrite, Ahead::kBoth>(reinterpret_cast<const char*>(base + ahead), offset);
+      return offset;
     });
   }
 };

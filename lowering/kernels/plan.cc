@@ -162,11 +162,13 @@ constexpr const char* kCutShort = "the plan is cut short or holds a word out of 
 
 bool Read(Reader& reader, Nest& nest) {
   nest.kind = static_cast<Kind>(reader.Word());
-  int64_t unused;
-  for (int64_t* field : {&nest.width, &nest.length, &nest.tail, &unused, &nest.read,
+  int64_t hints;
+  for (int64_t* field : {&nest.width, &nest.length, &nest.tail, &hints, &nest.read,
                          &nest.write, &nest.read_ahead, &nest.write_ahead}) {
     *field = reader.Word();
   }
+  nest.prefetches_near = hints & 1;
+  nest.stores_few_rows = hints & 2;
   nest.rows = reader.Records(1);
   nest.pieces = reader.Records(1);
   nest.lines = reader.Records(1);

@@ -83,10 +83,10 @@ MoveBlocks ChooseRuns(const Nest& nest) {
     if (nest.length < Bytes) return ChooseRuns<Bytes / 2>(nest);
     // Shorter runs would prefetch each line many times.
     if constexpr (Bytes >= kLane) {
-      if (nest.write_ahead) return ChooseRunsOf<Bytes, Ahead::kBoth>(nest);
-      if (nest.read_ahead) return ChooseRunsOf<Bytes, Ahead::kReads>(nest);
+      return ChooseAhead(nest, [&](auto sides) { return ChooseRunsOf<Bytes, sides()>(nest); });
+    } else {
+      return ChooseRunsOf<Bytes, Ahead::kNone>(nest);
     }
-    return ChooseRunsOf<Bytes, Ahead::kNone>(nest);
   }
 }
 

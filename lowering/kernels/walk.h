@@ -11,7 +11,7 @@ namespace {
 
 // The sides that a block prefetches. A small one has no time to ask in its loop
 // whether its writes have a distance.
-enum class Ahead { kNone, kReads, kBoth, kAsk };
+enum class Ahead { kNone, kReads, kNearReads, kBoth, kAsk };
 
 // A prefetch may point outside its buffer, which pointer arithmetic may not.
 template <bool ForWrite, Ahead Sides = Ahead::kAsk>
@@ -20,7 +20,19 @@ JAXPACK_INLINE void Prefetch(const char* address, uint64_t ahead) {
   if (ForWrite ? !writes : Sides == Ahead::kNone) return;
   __builtin_prefetch(
       reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(address) + ahead),
-      ForWrite, ForWrite ? 3 : 2);
+      ForWrite, ForWrite || Sides == Ahead::kNearReads ? 3 : 2);
+}
+
+template <Ahead Sides>
+using AheadConstant = std::integral_constant<Ahead, Sides>;
+
+// The kernel that choose(sides) gives for what `nest` prefetches.
+template <typename F>
+MoveBlocks ChooseAhead(const Nest& nest, F choose) {
+  if (nest.write_ahead) return choose(AheadConstant<Ahead::kBoth>{});
+  if (!nest.read_ahead) return choose(AheadConstant<Ahead::kNone>{});
+  if (nest.prefetches_near) return choose(AheadConstant<Ahead::kNearReads>{});
+  return choose(AheadConstant<Ahead::kReads>{});
 }
 
 // Calls move(from, to) for blocks [begin, end).

@@ -62,7 +62,7 @@ def cases(seed, count):
 
 @contextlib.contextmanager
 def small_arrays_stream():
-    with mock.patch.multiple(tuning, L3_CACHE=0, SMALLEST_STREAMED_BOX=1024):
+    with mock.patch.multiple(tuning, L3_CACHE=0, SMALLEST_DRAINED_BOX=1024):
         plan.nests.cache_clear()
         yield
     plan.nests.cache_clear()

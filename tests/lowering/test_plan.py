@@ -94,17 +94,6 @@ def test_short_runs_are_permuted_if_the_cpu_has_their_unit(spec, width, unit, pa
     assert Kind.PERMUTE not in kinds(spec, width, packs, Cpu(2 * unit))
 
 
-@pytest.mark.parametrize("tiles", [(16, 1), (32, 32), (8, 1000)])
-@pytest.mark.parametrize("packs", [True, False])
-def test_only_large_arrays_stream_and_only_where_that_is_faster(tiles, packs):
-    def writers(rows, cpu):
-        nests = plan.nests(layout_of(Spec((rows, 4000), (0, 1), tiles)), 4, packs, cpu)
-        return {(nest.legs or [nest])[-1].block.kind for nest in nests}
-
-    assert writers(4096, STREAMING) == {Kind.STREAM}
-    assert Kind.STREAM not in writers(256, STREAMING) | writers(4096, PERMUTING)
-
-
 def test_edge_tiles_share_the_outermost_loop_of_the_interior():
     nests = plan.nests(layout_of(Spec((8, 3368, 32), (0, 1, 2), (8, 7, 3))), 4, False, PERMUTING)
     outermost = [n.loops[-1] for n in nests if any(loop.size == 481 for loop in n.loops)]
@@ -129,9 +118,10 @@ def test_long_runs_write_the_result_in_order():
     assert [loop.write for loop in nest.loops] == [128, 2048, 128 * 2048]
 
 
-def test_a_relay_of_short_streams_takes_several_at_once():
-    nests = plan.nests(layout_of(Spec((24, 2732, 77), (1,), (4,), (1, 0, 2))), 4, True, STREAMING)
-    assert max(nest.block.length for nest in nests if nest.legs) >= 4096
+def test_wide_elements_in_long_rows_and_columns_are_not_permuted():
+    assert kinds(Spec((256, 128, 5, 5), (1, 0), (32, 16)), 8, True, PERMUTING) == {
+        Kind.DEINTERLEAVE
+    }
 
 
 def test_the_kernel_tests_reach_every_variant():
@@ -159,13 +149,3 @@ def test_the_kernel_tests_reach_every_variant():
         assert {(b.width, min(len(b.rows), 16 // b.width)) for b in networks} == {
             (width, ways) for width in (1, 2, 4, 8) for ways in range(2, 16 // width + 1)
         }
-
-
-def test_only_large_arrays_prefetch_and_amd_cores_only_for_reading():
-    def prefetches(rows, cpu):
-        words = plan.encoded_plan(layout_of(Spec((rows, 1024), (0, 1), (8, 32))), 4, True, cpu)
-        return [bool(distance) for distance in words[11:13]]  # The first nest's.
-
-    assert prefetches(64, PLAIN) == prefetches(64, STREAMING) == [False, False]
-    assert prefetches(1024, PLAIN) == [True, True]
-    assert prefetches(1024, STREAMING) == [True, False]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from jaxpack.lowering import plan
+from jaxpack.lowering.hints import Hint
 from tests.lowering.kernel_cases import (
     PERMUTING,
     PLAIN,
@@ -99,6 +100,22 @@ def test_half_lines_are_stored_to_no_more_rows_than_a_cache_set_holds():
     crowded, spread = (Spec((32, columns), (0,), (32,)) for columns in (2048, 2176))
     levels, differing = levels_with_different_kernels(plain_records("u2", crowded, spread))
     assert differing == [[], [level for level in levels if level == "avx2"]]
+
+
+def test_a_hint_also_spreads_stores_of_whole_lines():
+    both = plain_records("u4", *[Spec((16, 1024), (0,), (16,))] * 2)
+    for words, *_ in both[2:]:
+        words[8] = Hint.FEW_ROWS
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [[], [level for level in levels if level.startswith("avx512")]]
+
+
+def test_a_hint_gives_runs_a_kernel_that_prefetches_into_the_first_cache():
+    both = plain_records("u4", *[Spec((256, 1024), (0, 1), (8, 32))] * 2)
+    for (words, *_), hint in zip(both, (0, 0, Hint.NEAR, Hint.NEAR), strict=True):
+        words[[8, 12]] = hint, 0  # It must not prefetch for writes.
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [levels, levels]
 
 
 def test_corrupt_plans_are_refused():

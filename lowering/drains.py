@@ -1,0 +1,80 @@
+"""Relays whose scratch buffer is drained as runs, for two kinds of slow stores on AMD cores.
+
+A large result is written past the caches, which saves reading each of its lines first. Only
+whole lines can be streamed, so blocks other than long runs go through the buffer. So do
+blocks whose lines would evict each other from the L1 cache before they are complete.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterable
+
+from jaxpack.lowering import boxes, relays, tuning
+from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.boxes import Box, Side
+from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.nests import Nest, box_nests
+from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
+
+
+def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, streams: bool) -> list[Nest]:
+    """The nests of `box`. If it `streams`, they do so where their writes are long enough."""
+    direct = fastest_nests(box, width, packs, cpu)
+    if box.is_fill or width * box.points() < tuning.SMALLEST_DRAINED_BOX or direct[0].legs:
+        return direct
+    if streams and _can_stream(direct[0]):
+        return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
+
+    def nests_of(parts: Iterable[Box]) -> list[Nest]:
+        return [nest for part in parts for nest in drained_nests(part, width, packs, cpu, streams)]
+
+    thrashes = _thrashes(direct[0].block, cpu)
+    if not (streams or thrashes):
+        return direct
+    size = tuning.STREAMED_RELAY if streams else tuning.RELAY
+    tile = relays.tile(boxes.merged(box), width, size)
+    if any(loop.padding for loop in box.loops) and not _reads_whole_lines(tile, width):
+        # A padded loop is taken whole, and a long one leaves no room for the others.
+        return nests_of(boxes.without_padded_loop(box, writes_padding=packs))
+    order = sorted(tile.taken, key=lambda loop: loop.write)
+    fill, drain = relays.leg_boxes(order, width, packs)
+    runs = list(box_nests(drain, width, packs))
+    is_streamed = streams and all(map(_can_stream, runs))
+    if not (relays.fits(tile, width) and (is_streamed or thrashes)):
+        return direct
+    if is_streamed:
+        runs = list(map(_streamed, runs))
+    legs = unrelayed_nests(fill, width, packs, cpu), runs
+    # Streamed lines may land anywhere, so the loops can follow the reads.
+    follows: Side = "read" if is_streamed else "write"
+    relay = relays.relay(tile, width, width * drain.points(), *legs, follows)
+    return [relay, *nests_of(tile.leftovers)]
+
+
+def _thrashes(block: Block, cpu: Cpu) -> bool:
+    """Whether a network writes more lines of one cache set than it can take a few at a time."""
+    most = tuning.MOST_CROWDED_PIECES
+    if block.kind is Kind.DEINTERLEAVE:
+        # A pass over bytes has 16 rows, and before AVX-512 it stores parts of their lines.
+        stores_parts = block.width == 1 and not cpu.narrowest_permute
+        most = tuning.CACHE_WAYS if stores_parts else tuning.MOST_CROWDED_ROWS
+    return boxes.crowding(block.places("write")) > most
+
+
+def _reads_whole_lines(tile: Carving, width: int) -> bool:
+    span = tile.span("read", width)
+    return span >= tuning.LONG_RUN or tile.next_loop("read", span) is None
+
+
+def _can_stream(nest: Nest) -> bool:
+    length, strides = nest.block.length, (loop.write for loop in nest.loops)
+    is_whole_lines = math.gcd(length, nest.write, *strides) % tuning.CACHE_LINE == 0
+    is_run = nest.block.kind is Kind.RUN and length > 0
+    return is_run and (is_whole_lines or length >= tuning.SHORTEST_UNALIGNED_STREAM)
+
+
+def _streamed(nest: Nest) -> Nest:
+    return dataclasses.replace(nest, block=dataclasses.replace(nest.block, kind=Kind.STREAM))

@@ -1,0 +1,65 @@
+import pytest
+
+from jaxpack.lowering import boxes, plan
+from jaxpack.lowering.blocks import Kind
+from jaxpack.lowering.cpu import Cpu
+from tests.lowering.kernel_cases import PERMUTING, STREAMING, layout_of
+from tests.oracle import Spec
+
+AMD_AVX2 = Cpu(is_amd=True)
+
+
+def nests(spec, width, packs, cpu=STREAMING):
+    return plan.nests(layout_of(spec), width, packs, cpu)
+
+
+@pytest.mark.parametrize("tiles", [(16, 1), (32, 32), (8, 1000)])
+@pytest.mark.parametrize("packs", [True, False])
+def test_only_large_arrays_stream_and_only_where_that_is_faster(tiles, packs):
+    def writers(rows, cpu):
+        found = nests(Spec((rows, 4000), (0, 1), tiles), 4, packs, cpu)
+        return {(nest.legs or [nest])[-1].block.kind for nest in found}
+
+    assert writers(4096, STREAMING) == {Kind.STREAM}
+    assert Kind.STREAM not in writers(256, STREAMING) | writers(4096, PERMUTING)
+
+
+def test_a_relay_of_short_streams_takes_several_at_once():
+    found = nests(Spec((24, 2732, 77), (1,), (4,), (1, 0, 2)), 4, True)
+    assert max(nest.block.length for nest in found if nest.legs) >= 4096
+
+
+@pytest.mark.parametrize(
+    ("spec", "width", "packs"),
+    [
+        (Spec((5005, 2048), (0, 1), (4, 1), (1, 0)), 2, True),
+        (Spec((2048, 4096), (0, 1), (12, 2), (1, 0)), 4, True),
+        (Spec((4544, 1484), (1, 0), (128, 32)), 4, False),
+        (Spec((994, 32, 256), (0,), (8,), (2, 1, 0)), 4, True),
+    ],
+)
+def test_a_long_ragged_dimension_does_not_make_a_relay_read_single_elements(spec, width, packs):
+    blocks = [each.block for nest in nests(spec, width, packs) for each in (nest, *nest.legs)]
+    interior = max(nests(spec, width, packs), key=lambda nest: nest.cycles())
+    assert all(loop.read >= 64 for loop in interior.loops)
+    assert {Kind.INTERLEAVE, Kind.DEINTERLEAVE, Kind.PERMUTE} & {block.kind for block in blocks}
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "tiles", "perm", "width", "cpu"),
+    [
+        (1024, 1024, (), (1, 0), 4, STREAMING),
+        (1280, 4096, (128,), (), 1, STREAMING),
+        (512, 4096, (16,), (), 1, AMD_AVX2),
+    ],
+)
+def test_stores_that_crowd_a_cache_set_go_through_a_relay(rows, columns, tiles, perm, width, cpu):
+    def interior(extra, cpu):
+        spec = Spec((rows + extra * 128, columns + extra * 64), (0,) * len(tiles), tiles, perm)
+        return nests(spec, width, False, cpu)[0]
+
+    fill, drain = interior(0, cpu).legs
+    assert boxes.crowding(fill.block.places("write")) <= 8
+    assert drain.block.kind is Kind.RUN
+    assert not interior(1, cpu).legs
+    assert not interior(0, cpu._replace(is_amd=False)).legs
