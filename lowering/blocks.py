@@ -152,6 +152,8 @@ def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, 
             scatters = column <= LANE and getattr(loop, other) != carving.span(other, width)
             block = tuning.SCATTERING_BLOCK if scatters else tuning.NARROW_BLOCK
             goal = max(goal, block // column)
+            if scatters and side == "read":
+                goal = counts[side] * _uncrowded_steps(carving, loop, -(-goal // counts[side]))
         if loop and loop.padding and (side != packed_side or loop.size > tuning.MOST_PADDED_ROWS):
             loop = None
         if loop is None or counts[side] * 2 > goal:
@@ -160,6 +162,16 @@ def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, 
         chains[side].append(carving.take(loop, -(-goal // counts[side]), side))
         counts[side] *= chains[side][-1].size
     return chains
+
+
+def _uncrowded_steps(carving: Carving, loop: Loop, steps: int) -> int:
+    """Halves `steps` of `loop` until the lines that they write do not crowd a cache set."""
+    while steps > 1:
+        written = offsets([*carving.taken, loop._replace(size=min(steps, loop.size))], "write")
+        if crowding(written) <= tuning.MOST_CROWDED_PIECES:
+            break
+        steps //= 2
+    return steps
 
 
 def _row_cost(chain: Sequence[Loop], side: Side, width: int) -> tuple[int, ...]:

@@ -12,10 +12,11 @@ import math
 from collections.abc import Iterable
 
 from jaxpack.lowering import boxes, relays, tuning
-from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.hints import Hint, hints_for
 from jaxpack.lowering.nests import Nest, box_nests
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
 
@@ -56,12 +57,18 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, streams: bool) ->
 
 def _thrashes(block: Block, cpu: Cpu) -> bool:
     """Whether a network writes more lines of one cache set than it can take a few at a time."""
-    most = tuning.MOST_CROWDED_PIECES
-    if block.kind is Kind.DEINTERLEAVE:
-        # A pass over bytes has 16 rows, and before AVX-512 it stores parts of their lines.
-        stores_parts = block.width == 1 and not cpu.narrowest_permute
-        most = tuning.CACHE_WAYS if stores_parts else tuning.MOST_CROWDED_ROWS
-    return boxes.crowding(block.places("write")) > most
+    written = block.places("write")
+    if block.kind is Kind.INTERLEAVE:
+        has_many_rows = len(block.rows) * block.width >= tuning.CACHE_LINE
+        return has_many_rows and boxes.crowding(written) > tuning.MOST_CROWDED_PIECES
+    if block.kind is not Kind.DEINTERLEAVE:
+        return False
+    if cpu.narrowest_permute:  # With AVX-512, a hint is enough where it is given.
+        if Hint.FEW_ROWS in hints_for(block, False, cpu):
+            return False
+    elif block.width == 1 and boxes.crowding(written[:LANE]) > tuning.CACHE_WAYS:
+        return True  # A pass over bytes has 16 rows, and stores parts of their lines.
+    return boxes.crowding(written) > tuning.MOST_CROWDED_ROWS
 
 
 def _reads_whole_lines(tile: Carving, width: int) -> bool:

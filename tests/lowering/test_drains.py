@@ -49,7 +49,7 @@ def test_a_long_ragged_dimension_does_not_make_a_relay_read_single_elements(spec
     ("rows", "columns", "tiles", "perm", "width", "cpu"),
     [
         (1024, 1024, (), (1, 0), 4, STREAMING),
-        (1280, 4096, (128,), (), 1, STREAMING),
+        (1280, 4096, (128,), (), 1, AMD_AVX2),
         (512, 4096, (16,), (), 1, AMD_AVX2),
     ],
 )
@@ -63,3 +63,16 @@ def test_stores_that_crowd_a_cache_set_go_through_a_relay(rows, columns, tiles, 
     assert drain.block.kind is Kind.RUN
     assert not interior(1, cpu).legs
     assert not interior(0, cpu._replace(is_amd=False)).legs
+
+
+@pytest.mark.parametrize(
+    ("spec", "width", "packs", "cpu"),
+    [
+        (Spec((1280, 4096), (0,), (128,)), 1, False, STREAMING),  # A hint serves.
+        (Spec((2048, 2048), (0,), (32,)), 1, False, AMD_AVX2),  # No single pass is crowded.
+        (Spec((4096, 896), (1, 0), (8, 16), (1, 0)), 2, True, AMD_AVX2),  # It has few rows.
+    ],
+)
+def test_crowded_stores_that_lose_by_a_relay_get_none(spec, width, packs, cpu):
+    block = nests(spec, width, packs, cpu)[0].block
+    assert boxes.crowding(block.places("write")) > 8

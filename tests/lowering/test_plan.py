@@ -54,7 +54,8 @@ def test_a_block_that_scatters_its_pieces_is_shorter():
         block = plan.nests(layout_of(spec), 1, True, PLAIN)[0].block
         return block.length * len(block.rows)
 
-    assert block_bytes(Spec((768, 4096), (1, 0), (16, 4), (1, 0))) == 4096
+    assert block_bytes(Spec((772, 4096), (1, 0), (16, 4), (1, 0))) == 4096
+    assert block_bytes(Spec((768, 4096), (1, 0), (16, 4), (1, 0))) == 1024  # All in one cache set.
     assert block_bytes(Spec((768, 4096), (0,), (4,))) == 8192
 
 
