@@ -13,8 +13,7 @@ from jaxpack.lowering.carving import Carving
 def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> list[Loop]:
     """The free loops of `carving`, innermost first: tiled, then in the order of one side."""
     in_block = len(carving.taken)
-    is_long_run = block.kind is Kind.RUN and block.length >= tuning.LONG_RUN
-    if not (carving.box.is_fill or is_long_run):
+    if not (carving.box.is_fill or _is_long_run(block)):
         write = _uncrowded_stream(carving, width)
         lengthen_streams(carving, width, tuning.CACHE_TILE, read=tuning.STREAM, write=write)
     inner, outer = (_in_order(part, follows) for part in (carving.taken[in_block:], carving.free))
@@ -36,9 +35,14 @@ def lengthen_streams(carving: Carving, width: int, most_bytes: int, read: int, w
             carving.take(loop, steps, side)
 
 
-def prefetch_ahead(loops: Sequence[Loop], block_bytes: int) -> tuple[int, int]:
+def prefetch_ahead(block: Block, loops: Sequence[Loop], block_bytes: int) -> tuple[int, int]:
     """The offsets of the block that runs about `PREFETCH_DISTANCE` bytes later."""
     steps = -(-tuning.PREFETCH_DISTANCE // block_bytes)
+    if _is_long_run(block) and len(loops) > 1:
+        inner, outer = loops[:2]
+        # A leap along a short loop often passes its end. The next sweep's runs are all known.
+        if outer.read == block.length and steps < inner.size <= tuning.SHORT_SWEEP // block_bytes:
+            return outer.read, outer.write
     for loop in loops:
         # A smaller move would name a cache line that is already in use.
         stride = max(1, min(loop.read or loop.write, loop.write))
@@ -47,6 +51,10 @@ def prefetch_ahead(loops: Sequence[Loop], block_bytes: int) -> tuple[int, int]:
             return leap * loop.read, leap * loop.write
         steps = -(-steps // loop.size)
     return 0, 0
+
+
+def _is_long_run(block: Block) -> bool:
+    return block.kind is Kind.RUN and block.length >= tuning.LONG_RUN
 
 
 def _uncrowded_stream(carving: Carving, width: int) -> int:

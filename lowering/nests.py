@@ -85,7 +85,7 @@ def box_nests(whole: Box, width: int, packs: bool) -> Iterator[Nest]:
 def nest_around(block: Block, carving: Carving, width: int, follows: Side = "write") -> Nest:
     block_bytes = width * carving.points()
     loops = loops_around(block, carving, width, follows)
-    ahead = prefetch_ahead(loops, block_bytes)
+    ahead = prefetch_ahead(block, loops, block_bytes)
     return Nest(block, carving.box.read, carving.box.write, tuple(loops), ahead)
 
 

@@ -76,6 +76,8 @@ SMALL_BLOCK = 256
 CACHE_TILE = 128 << 10
 # Software prefetch runs this far ahead of the copy, in bytes moved.
 PREFETCH_DISTANCE = 2 << 10
+# Or one innermost loop ahead, if the L1 cache holds what that loop reads twice over.
+SHORT_SWEEP = 16 << 10
 # From here masked stores wait for memory on Zen 5, whose own prefetcher serves them poorly.
 SMALLEST_PREFETCHED_MASKS = 10 << 20
 

@@ -38,3 +38,13 @@ def test_hints_are_for_amd_cores_and_blocks_whose_reads_stay_in_cache():
 def test_a_leg_does_not_prefetch_its_next_tile_over_the_scratch_buffer():
     (relay,) = plan.nests(layout_of(Spec((4096, 4000), (0, 1), (16, 1))), 4, True, STREAMING)
     assert hints_for(relay.legs[0].block, True, STREAMING) == Hint.FEW_ROWS
+
+
+def test_long_runs_prefetch_the_next_row_unless_a_row_is_too_long():
+    def ahead(columns):
+        spec = Spec((512, columns), (1, 0), (48, 1), (1, 0))
+        (nest,) = plan.nests(layout_of(spec), 4, False, PLAIN)
+        return nest.ahead
+
+    assert ahead(48 * 40) == (192, 192 * 40)
+    assert ahead(48 * 400) == (11 * 512 * 192, 11 * 192)
