@@ -11,8 +11,9 @@ class Cpu(NamedTuple):
     Attributes:
       narrowest_permute: The fewest bytes that a permute block can move as a unit, or 0
         if there is no instruction for such blocks.
-      is_amd: Such cores gain from `drains.py` and `hints.py`, and lose up to 60% by
-        prefetching for writes. On Intel's Skylake, streaming is up to 40% slower.
+      is_amd: Such cores gain from streaming stores beyond their L3 cache, and suffer more
+        from crowded ones. Zen 4 loses up to 60% by prefetching for writes. On Intel's
+        Skylake, streaming is up to 40% slower.
     """
 
     narrowest_permute: int = 0

@@ -15,7 +15,6 @@ from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.drains import drained_nests
 from jaxpack.lowering.hints import hints_for, prefetched_sides
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
-from jaxpack.lowering.routes import fastest_nests
 
 _FORMAT = 1  # kFormat in kernels/plan.cc.
 
@@ -42,10 +41,8 @@ def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]
         return ()
     parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
     both_sides = width * (math.prod(layout.shape) + math.prod(layout.packed_shape))
-    route = fastest_nests
-    if cpu.is_amd:
-        route = functools.partial(drained_nests, streams=both_sides >= tuning.L3_CACHE)
-    found = [nest for box in reversed(parts) for nest in route(box, width, packs, cpu)]
+    streams = cpu.is_amd and both_sides >= tuning.L3_CACHE
+    found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, streams)]
     return tuple(in_step(found))
 
 

@@ -3,7 +3,7 @@ import pytest
 from jaxpack.lowering import boxes, plan
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import Cpu
-from tests.lowering.kernel_cases import PERMUTING, STREAMING, layout_of
+from tests.lowering.kernel_cases import PERMUTING, PLAIN, STREAMING, layout_of
 from tests.oracle import Spec
 
 AMD_AVX2 = Cpu(is_amd=True)
@@ -76,3 +76,12 @@ def test_stores_that_crowd_a_cache_set_go_through_a_relay(rows, columns, tiles, 
 def test_crowded_stores_that_lose_by_a_relay_get_none(spec, width, packs, cpu):
     block = nests(spec, width, packs, cpu)[0].block
     assert boxes.crowding(block.places("write")) > 8
+
+
+@pytest.mark.parametrize("cpu", [PLAIN, AMD_AVX2, STREAMING])
+def test_crowded_lines_that_are_written_in_parts_go_through_a_relay_on_any_cpu(cpu):
+    def interior(columns):
+        return nests(Spec((208, columns, 59), (0,), (8,), (2, 0, 1)), 4, True, cpu)[0]
+
+    assert interior(64).legs[-1].block.kind is Kind.RUN
+    assert not interior(65).legs
