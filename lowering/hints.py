@@ -24,11 +24,12 @@ class Hint(enum.IntFlag):
     FEW_ROWS = 2
 
 
-def prefetched_sides(block: Block, moved: int, cpu: Cpu) -> tuple[Side, ...]:
+def prefetched_sides(block: Block, is_leg: bool, moved: int, cpu: Cpu) -> tuple[Side, ...]:
     """For a block of a plan that moves `moved` bytes in all."""
     if moved <= tuning.L2_CACHE:
         return ()
-    is_masked = block.kind is Kind.PERMUTE and block.length < tuning.CACHE_LINE
+    # The permutes of a relay store to its scratch buffer, which is in cache.
+    is_masked = not is_leg and block.kind is Kind.PERMUTE and block.length < tuning.CACHE_LINE
     if cpu.is_amd and not (is_masked and moved >= tuning.SMALLEST_PREFETCHED_MASKS):
         return ("read",)
     return ("read", "write")

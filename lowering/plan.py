@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.drains import drained_nests
 from jaxpack.lowering.hints import hints_for, prefetched_sides
@@ -46,12 +46,12 @@ def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]
     return tuple(in_step(found))
 
 
-def _words(nest: Nest, moved: int, cpu: Cpu, relay: Block | None = None) -> Iterator[int]:
+def _words(nest: Nest, moved: int, cpu: Cpu, is_leg: bool = False) -> Iterator[int]:
     block, (read_ahead, write_ahead) = nest.block, nest.ahead
-    prefetched = prefetched_sides(relay or block, moved, cpu)
+    prefetched = prefetched_sides(block, is_leg, moved, cpu)
     side_of_lines = "write" if block.kind is Kind.INTERLEAVE else "read"
     yield from (block.kind, block.width, block.length, block.tail)
-    yield from (hints_for(block, bool(relay), cpu), nest.read, nest.write)
+    yield from (hints_for(block, is_leg, cpu), nest.read, nest.write)
     yield from (read_ahead * ("read" in prefetched), write_ahead * ("write" in prefetched))
     for table in (block.rows, block.pieces, block.lines if side_of_lines in prefetched else ()):
         yield from (len(table), *table)
@@ -59,4 +59,4 @@ def _words(nest: Nest, moved: int, cpu: Cpu, relay: Block | None = None) -> Iter
         yield from (len(block.indices), *block.indices)
     yield from (len(nest.loops), *(word for loop in nest.loops[::-1] for word in loop[:3]))
     for leg in nest.legs:
-        yield from _words(leg, moved, cpu, block)
+        yield from _words(leg, moved, cpu, is_leg=True)
