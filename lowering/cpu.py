@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+ZEN_4, ZEN_5 = 25, 26  # Their families. Zen 3 shares the first.
+
 
 class Cpu(NamedTuple):
     """The features that change a plan. `Cpu()` has none.
@@ -11,10 +13,13 @@ class Cpu(NamedTuple):
     Attributes:
       narrowest_permute: The fewest bytes that a permute block can move as a unit, or 0
         if there is no instruction for such blocks.
-      is_amd: Such cores gain from streaming stores beyond their L3 cache, and suffer more
-        from crowded ones. Zen 4 loses up to 60% by prefetching for writes. On Intel's
-        Skylake, streaming is up to 40% slower.
+      amd_family: The number that an AMD core reports, or 0 for another maker's.
     """
 
     narrowest_permute: int = 0
-    is_amd: bool = False
+    amd_family: int = 0
+
+    @property
+    def is_amd(self) -> bool:
+        """Such cores gain from streaming stores, and suffer more from crowded ones."""
+        return self.amd_family > 0

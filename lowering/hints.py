@@ -8,9 +8,9 @@ from __future__ import annotations
 import enum
 
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.blocks import Block
 from jaxpack.lowering.boxes import Side
-from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.cpu import ZEN_5, Cpu
 
 
 class Hint(enum.IntFlag):
@@ -18,26 +18,31 @@ class Hint(enum.IntFlag):
 
     NEAR: prefetch reads into the L1 cache, not the L2.
     FEW_ROWS: store to no more rows at once than a cache set holds, even in whole lines.
+    FAR_WRITES: prefetch writes into the L2 cache, not the L1.
     """
 
     NEAR = 1
     FEW_ROWS = 2
+    FAR_WRITES = 4
 
 
-def prefetched_sides(block: Block, is_leg: bool, moved: int, cpu: Cpu) -> tuple[Side, ...]:
-    """For a block of a plan that moves `moved` bytes in all."""
+def prefetched_sides(moved: int, cpu: Cpu) -> tuple[Side, ...]:
+    """For a plan that moves `moved` bytes in all."""
     if moved <= tuning.L2_CACHE:
         return ()
-    # The permutes of a relay store to its scratch buffer, which is in cache.
-    is_masked = not is_leg and block.kind is Kind.PERMUTE and block.length < tuning.CACHE_LINE
-    if cpu.is_amd and not (is_masked and moved >= tuning.SMALLEST_PREFETCHED_MASKS):
+    if cpu.is_amd and moved <= tuning.LARGEST_CACHED_RESULT:
         return ("read",)
     return ("read", "write")
 
 
 def hints_for(block: Block, is_leg: bool, cpu: Cpu) -> Hint:
-    # Both hints need the lines that are read to stay in the L1 cache for a while.
-    if not cpu.is_amd or boxes.crowding(block.places("read")) > tuning.CACHE_WAYS:
+    if not cpu.is_amd:
         return Hint(0)
-    # A leg prefetches a whole tile ahead, which would push out the scratch buffer.
-    return Hint.FEW_ROWS if is_leg else Hint.FEW_ROWS | Hint.NEAR
+    hints = Hint.FAR_WRITES
+    # The others need the lines that are read to stay in the L1 cache for a while.
+    if boxes.crowding(block.places("read")) <= tuning.CACHE_WAYS:
+        hints |= Hint.FEW_ROWS
+        # A leg prefetches a whole tile ahead, which would push out the scratch buffer.
+        if cpu.amd_family >= ZEN_5 and not is_leg:
+            hints |= Hint.NEAR
+    return hints

@@ -62,7 +62,7 @@ def emit_call(
 
 
 def cpu() -> Cpu:
-    return Cpu(_library().jaxpack_narrowest_permute(), bool(_library().jaxpack_is_amd()))
+    return Cpu(_library().jaxpack_narrowest_permute(), _library().jaxpack_amd_family())
 
 
 def simd_levels() -> list[str]:

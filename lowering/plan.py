@@ -48,7 +48,7 @@ def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]
 
 def _words(nest: Nest, moved: int, cpu: Cpu, is_leg: bool = False) -> Iterator[int]:
     block, (read_ahead, write_ahead) = nest.block, nest.ahead
-    prefetched = prefetched_sides(block, is_leg, moved, cpu)
+    prefetched = prefetched_sides(moved, cpu)
     side_of_lines = "write" if block.kind is Kind.INTERLEAVE else "read"
     yield from (block.kind, block.width, block.length, block.tail)
     yield from (hints_for(block, is_leg, cpu), nest.read, nest.write)

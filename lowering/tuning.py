@@ -78,8 +78,8 @@ CACHE_TILE = 128 << 10
 PREFETCH_DISTANCE = 2 << 10
 # Or one innermost loop ahead, if the L1 cache holds what that loop reads twice over.
 SHORT_SWEEP = 16 << 10
-# From here masked stores wait for memory on Zen 5, whose own prefetcher serves them poorly.
-SMALLEST_PREFETCHED_MASKS = 10 << 20
+# Up to here a result's lines are often in the L3 cache, where AMD cores lose by prefetching them.
+LARGEST_CACHED_RESULT = 8 << 20
 
 # Threads and pages.
 

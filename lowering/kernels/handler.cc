@@ -85,7 +85,7 @@ JAXPACK_EXPORT int jaxpack_narrowest_permute() {
   return SimdLevels()[simd_level].narrowest_permute;
 }
 
-JAXPACK_EXPORT int jaxpack_is_amd() { return IsAmd(); }
+JAXPACK_EXPORT int jaxpack_amd_family() { return AmdFamily(); }
 
 JAXPACK_EXPORT const char* jaxpack_jaxlib_version() { return JAXPACK_JAXLIB_VERSION; }
 

@@ -45,7 +45,8 @@ struct Nest {
   int64_t read, write;              // Where the first block starts.
   int64_t read_ahead, write_ahead;  // Prefetch distances, or 0.
   Table rows, pieces, lines;
-  bool prefetches_near, stores_few_rows;  // Hints, which lowering/hints.py describes.
+  // Hints, which lowering/hints.py describes. A near side is prefetched into the L1 cache.
+  bool reads_near, writes_near, stores_few_rows;
   // Of a network. Dense pieces are columns that lie end to end.
   bool has_padding_rows, has_dense_pieces;
   int64_t uncrowded_rows;  // How many of the first rows the L1 cache holds a line of at once.

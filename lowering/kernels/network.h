@@ -17,7 +17,9 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
   const int64_t row_ahead = Interleave ? nest.read_ahead : nest.write_ahead;
   const int64_t piece_ahead = Interleave ? nest.write_ahead : nest.read_ahead;
   const Table rows = nest.rows, pieces = nest.pieces, lines = nest.lines;
-  const bool has_padding_rows = nest.has_padding_rows, near = nest.prefetches_near;
+  const bool has_padding_rows = nest.has_padding_rows;
+  const bool rows_near = Interleave ? nest.reads_near : nest.writes_near;
+  const bool pieces_near = Interleave ? nest.writes_near : nest.reads_near;
   SpareRow<kStretch<Pass>> spare(buffers);
 
   // The table's last lane overlaps the one before it, and so repeats some columns.
@@ -44,9 +46,9 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
         const ListedPlaces here{own.base + at, own.offsets};
         // Prefetching as many lines as are moved spreads the misses.
         if (at % kCacheLine == 0) {
-          if (row_ahead) here.PrefetchFirst<!Interleave, kRows>(row_ahead, near);
+          if (row_ahead) here.PrefetchFirst<!Interleave, kRows>(row_ahead, rows_near);
           if (lines.data + lines.size - line.offsets >= kRows) {
-            line.PrefetchFirst<Interleave, kRows>(piece_ahead, near);
+            line.PrefetchFirst<Interleave, kRows>(piece_ahead, pieces_near);
             line.offsets += kRows;
           }
         }
@@ -71,7 +73,7 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
       }
     }
     for (; line.offsets < lines.data + lines.size; ++line.offsets) {
-      line.PrefetchFirst<Interleave, 1>(piece_ahead, near);
+      line.PrefetchFirst<Interleave, 1>(piece_ahead, pieces_near);
     }
   });
 }

@@ -21,8 +21,8 @@ JAXPACK_INLINE void PrefetchEach(uintptr_t base, bool near, F offset) {
       Prefetch<ForWrite, decltype(sides)::value>(reinterpret_cast<const char*>(base), offset(i));
     });
   };
-  if (!ForWrite && near) return prefetch(AheadConstant<Ahead::kNearReads>{});
-  prefetch(AheadConstant<Ahead::kBoth>{});
+  if (near) return prefetch(AheadConstant<ForWrite ? Ahead::kBoth : Ahead::kNearReads>{});
+  prefetch(AheadConstant<Ahead::kFarBoth>{});
 }
 
 struct ListedPlaces {
@@ -35,8 +35,10 @@ struct ListedPlaces {
 
   template <bool ForWrite, int Count>
   JAXPACK_INLINE void PrefetchFirst(uint64_t ahead, bool near) const {
+    const int64_t* table = offsets;
+    asm("" : "+r"(table));  // Or GCC keeps the offsets on the stack for the pass.
     PrefetchEach<ForWrite, Count>(base + ahead, near, [&](int i) JAXPACK_LAMBDA {
-      int64_t offset = offsets[i];
+      int64_t offset = table[i];
       asm("" : "+r"(offset));  // Or GCC spends an instruction on the sum.
       return offset;
     });

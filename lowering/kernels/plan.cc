@@ -167,8 +167,9 @@ bool Read(Reader& reader, Nest& nest) {
                          &nest.write, &nest.read_ahead, &nest.write_ahead}) {
     *field = reader.Word();
   }
-  nest.prefetches_near = hints & 1;
+  nest.reads_near = hints & 1;
   nest.stores_few_rows = hints & 2;
+  nest.writes_near = !(hints & 4);
   nest.rows = reader.Records(1);
   nest.pieces = reader.Records(1);
   nest.lines = reader.Records(1);

@@ -1,5 +1,9 @@
 #include "simd.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 namespace jaxpack {
 
 const std::vector<SimdLevel>& SimdLevels() {
@@ -25,12 +29,14 @@ const std::vector<SimdLevel>& SimdLevels() {
   return *levels;
 }
 
-bool IsAmd() {
+int AmdFamily() {
 #if defined(__x86_64__)
-  return __builtin_cpu_is("amd");
-#else
-  return false;
+  unsigned signature, other;
+  if (__builtin_cpu_is("amd") && __get_cpuid(1, &signature, &other, &other, &other)) {
+    return (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+  }
 #endif
+  return 0;
 }
 
 }  // namespace jaxpack

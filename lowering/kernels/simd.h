@@ -18,7 +18,8 @@ struct SimdLevel {
 // Narrowest first; never empty.
 const std::vector<SimdLevel>& SimdLevels();
 
-bool IsAmd();
+// 0 for a CPU of another maker.
+int AmdFamily();
 
 }  // namespace jaxpack
 

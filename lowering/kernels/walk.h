@@ -11,16 +11,17 @@ namespace {
 
 // The sides that a block prefetches. A small one has no time to ask in its loop
 // whether its writes have a distance.
-enum class Ahead { kNone, kReads, kNearReads, kBoth, kAsk };
+enum class Ahead { kNone, kReads, kNearReads, kBoth, kFarBoth, kAsk };
 
 // A prefetch may point outside its buffer, which pointer arithmetic may not.
 template <bool ForWrite, Ahead Sides = Ahead::kAsk>
 JAXPACK_INLINE void Prefetch(const char* address, uint64_t ahead) {
-  const bool writes = Sides == Ahead::kAsk ? ahead != 0 : Sides == Ahead::kBoth;
+  const bool writes = Sides == Ahead::kAsk ? ahead != 0 : Sides >= Ahead::kBoth;
   if (ForWrite ? !writes : Sides == Ahead::kNone) return;
+  constexpr bool kIsNear = ForWrite ? Sides != Ahead::kFarBoth : Sides == Ahead::kNearReads;
   __builtin_prefetch(
       reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(address) + ahead),
-      ForWrite, ForWrite || Sides == Ahead::kNearReads ? 3 : 2);
+      ForWrite && kIsNear, kIsNear ? 3 : 2);
 }
 
 template <Ahead Sides>
@@ -29,9 +30,10 @@ using AheadConstant = std::integral_constant<Ahead, Sides>;
 // The kernel that choose(sides) gives for what `nest` prefetches.
 template <typename F>
 MoveBlocks ChooseAhead(const Nest& nest, F choose) {
+  if (nest.write_ahead && !nest.writes_near) return choose(AheadConstant<Ahead::kFarBoth>{});
   if (nest.write_ahead) return choose(AheadConstant<Ahead::kBoth>{});
   if (!nest.read_ahead) return choose(AheadConstant<Ahead::kNone>{});
-  if (nest.prefetches_near) return choose(AheadConstant<Ahead::kNearReads>{});
+  if (nest.reads_near) return choose(AheadConstant<Ahead::kNearReads>{});
   return choose(AheadConstant<Ahead::kReads>{});
 }
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from jaxpack._steps import TileStep, fit
 from jaxpack.lowering import plan, tuning
-from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.cpu import ZEN_5, Cpu
 from tests.oracle import Spec
 
 DTYPES = [np.dtype(name) for name in ("u1", "u2", "u4", "u8", "c16")]
-PLAIN, PERMUTING, STREAMING = Cpu(), Cpu(narrowest_permute=1), Cpu(1, is_amd=True)
+PLAIN, PERMUTING, STREAMING = Cpu(), Cpu(narrowest_permute=1), Cpu(1, ZEN_5)
 
 
 def cases(seed, count):

@@ -2,11 +2,11 @@ import pytest
 
 from jaxpack.lowering import boxes, plan
 from jaxpack.lowering.blocks import Kind
-from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.cpu import ZEN_4, Cpu
 from tests.lowering.kernel_cases import PERMUTING, PLAIN, STREAMING, layout_of
 from tests.oracle import Spec
 
-AMD_AVX2 = Cpu(is_amd=True)
+AMD_AVX2 = Cpu(amd_family=ZEN_4)
 
 
 def nests(spec, width, packs, cpu=STREAMING):
@@ -62,7 +62,7 @@ def test_stores_that_crowd_a_cache_set_go_through_a_relay(rows, columns, tiles, 
     assert boxes.crowding(fill.block.places("write")) <= 8
     assert drain.block.kind is Kind.RUN
     assert not interior(1, cpu).legs
-    assert not interior(0, cpu._replace(is_amd=False)).legs
+    assert not interior(0, cpu._replace(amd_family=0)).legs
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 from jaxpack.lowering import plan
+from jaxpack.lowering.cpu import ZEN_4, Cpu
 from jaxpack.lowering.hints import Hint, hints_for
 from tests.lowering.kernel_cases import PERMUTING, PLAIN, STREAMING, layout_of
 from tests.oracle import Spec
@@ -10,34 +11,27 @@ def first_nest(spec, cpu, width=4, packs=True):
     return Hint(int(words[8])), [bool(distance) for distance in words[11:13]]
 
 
-def test_only_large_arrays_prefetch_and_amd_cores_only_for_reading():
+def test_only_large_arrays_prefetch_and_amd_cores_only_larger_ones_for_writing():
     def prefetches(rows, cpu):
         return first_nest(Spec((rows, 1024), (0, 1), (8, 32)), cpu)[1]
 
     assert prefetches(64, PLAIN) == prefetches(64, STREAMING) == [False, False]
     assert prefetches(1024, PLAIN) == [True, True]
     assert prefetches(1024, STREAMING) == [True, False]
-
-
-def test_amd_cores_prefetch_for_the_masked_stores_of_large_arrays():
-    def prefetches_writes(images, channels):
-        return first_nest(Spec((images, channels, 480, 640), (1,), (channels,)), STREAMING, 1)[1][1]
-
-    assert prefetches_writes(12, 3)
-    assert not prefetches_writes(4, 3)
-    assert not prefetches_writes(12, 4)  # Its stores are whole vectors.
+    assert prefetches(3072, STREAMING) == [True, True]
 
 
 def test_hints_are_for_amd_cores_and_blocks_whose_reads_stay_in_cache():
     panels = Spec((1024, 1024), (0, 1), (16, 1))
-    assert first_nest(panels, STREAMING, packs=False)[0] == Hint.NEAR | Hint.FEW_ROWS
+    assert first_nest(panels, STREAMING, packs=False)[0] == ~Hint(0)
+    assert first_nest(panels, Cpu(1, ZEN_4), packs=False)[0] == ~Hint.NEAR
     assert not first_nest(panels, PERMUTING, packs=False)[0]
-    assert not first_nest(panels, STREAMING)[0]
+    assert first_nest(panels, STREAMING)[0] == Hint.FAR_WRITES
 
 
 def test_a_leg_does_not_prefetch_its_next_tile_over_the_scratch_buffer():
     (relay,) = plan.nests(layout_of(Spec((4096, 4000), (0, 1), (16, 1))), 4, True, STREAMING)
-    assert hints_for(relay.legs[0].block, True, STREAMING) == Hint.FEW_ROWS
+    assert hints_for(relay.legs[0].block, True, STREAMING) == ~Hint.NEAR
 
 
 def test_long_runs_prefetch_the_next_row_unless_a_row_is_too_long():

@@ -110,10 +110,11 @@ def test_a_hint_also_spreads_stores_of_whole_lines():
     assert differing == [[], [level for level in levels if level.startswith("avx512")]]
 
 
-def test_a_hint_gives_runs_a_kernel_that_prefetches_into_the_first_cache():
+@pytest.mark.parametrize(("hint", "write_ahead"), [(Hint.NEAR, 0), (Hint.FAR_WRITES, 2048)])
+def test_a_hint_gives_runs_a_kernel_that_prefetches_into_another_cache(hint, write_ahead):
     both = plain_records("u4", *[Spec((256, 1024), (0, 1), (8, 32))] * 2)
-    for (words, *_), hint in zip(both, (0, 0, Hint.NEAR, Hint.NEAR), strict=True):
-        words[[8, 12]] = hint, 0  # It must not prefetch for writes.
+    for (words, *_), hints in zip(both, (0, 0, hint, hint), strict=True):
+        words[[8, 12]] = hints, write_ahead
     levels, differing = levels_with_different_kernels(both)
     assert differing == [levels, levels]
 
