@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Kind(enum.IntEnum):
     DEINTERLEAVE: the reverse. A `PADDING_ROW` is dropped.
     SHUFFLE: write `length` bytes, each 16 of them looked up in `width` windows that
       start at `rows`. `pieces` holds 16 byte indices for each window, 255 for none.
+      `lines` are the cache lines that it reads, to prefetch.
     GATHER: read `length` bytes at each offset of `rows`, and write them end to end.
       `lines` are their cache lines, to prefetch.
     RELAY: the next `width` nests fill a scratch buffer of `length` bytes, and the
@@ -65,19 +66,17 @@ class Block:
         return self.pieces if (side == "read") == (self.kind is Kind.DEINTERLEAVE) else self.rows
 
 
-def choose_block(box: Box, width: int, packs: bool) -> tuple[Block, Carving] | None:
-    """The fastest block for a merged box, or None if none takes in its padded loop."""
-    chosen = None
+def block_options(box: Box, width: int, packs: bool) -> Iterator[tuple[Block, Carving]]:
+    """The blocks worth weighing for a merged box. Each takes in its padded loop, if it has one."""
     for carve in (_network, _shuffle, _gather, _run):
         carving = Carving(box)
         block = carve(carving, width, packs)
-        if not block or any(loop.padding for loop in carving.free):
-            continue
-        if carve is _network and block.length * len(block.rows) < tuning.SMALLEST_NETWORK:
-            chosen = block, carving  # Unless a shuffle can take several such blocks at once.
-        else:
-            return (chosen if carve in (_run, _gather) else None) or (block, carving)
-    return chosen
+        if block and not any(loop.padding for loop in carving.free):
+            yield block, carving
+            if carve is _gather or (
+                carve is _network and block.length * len(block.rows) >= tuning.SMALLEST_NETWORK
+            ):
+                return
 
 
 def _run_loop(carving: Carving, width: int) -> Loop | None:
@@ -113,17 +112,16 @@ def _gather(carving: Carving, width: int, packs: bool) -> Block | None:
     rows = offsets(loops, "read")
     if len(rows) < tuning.FEWEST_GATHER_RUNS:
         return None
-    lines = np.unique(rows // tuning.CACHE_LINE) * tuning.CACHE_LINE
-    return Block(Kind.GATHER, length, rows=ints(rows), lines=ints(lines))
+    return Block(Kind.GATHER, length, rows=ints(rows), lines=_lines(rows))
 
 
 def _network(carving: Carving, width: int, packs: bool) -> Block | None:
-    """A register transpose, for runs of 1, 2, 4 or 8 bytes."""
+    """A register transpose, for runs of 1, 2, 4, 8 or 16 bytes."""
     if run := _run_loop(carving, width):
         if run.padding or run.size * width > LANE:
             return None
         width *= carving.take(run, run.size, "write").size
-    if carving.box.is_fill or width not in (1, 2, 4, 8):
+    if carving.box.is_fill or LANE % width:
         return None
     chains = _take_chains(carving, width, "write" if packs else "read")
     padded = any(loop.padding for loop in carving.taken)
@@ -190,16 +188,15 @@ def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Bl
         return None
     ways = min(len(rows), per_lane)
     if side == "write":
-        rows = rows[: max(ways, np.flatnonzero(rows != PADDING_ROW)[-1] + 1)]
+        rows = rows[: max(ways, 2, np.flatnonzero(rows != PADDING_ROW)[-1] + 1)]
     starts = np.minimum(np.arange(0, len(columns), per_lane), len(columns) - per_lane)
     grouped = columns[starts[:, None] + np.arange(per_lane)]
     lanes = (grouped[:, :, None] + width * np.arange(ways)).reshape(-1, per_lane)
     if (np.diff(lanes) != width).any():
         return None
     kind = Kind.INTERLEAVE if side == "read" else Kind.DEINTERLEAVE
-    touched = (columns[:, None] + width * np.arange(len(rows))) // tuning.CACHE_LINE
-    lines = np.unique(touched) * tuning.CACHE_LINE
-    return Block(kind, len(columns) * width, width, 0, ints(rows), ints(lanes[:, 0]), ints(lines))
+    lines = _lines(columns[:, None] + width * np.arange(len(rows)))
+    return Block(kind, len(columns) * width, width, 0, ints(rows), ints(lanes[:, 0]), lines)
 
 
 def _shuffle(carving: Carving, width: int, packs: bool) -> Block | None:
@@ -220,16 +217,11 @@ def _shuffle(carving: Carving, width: int, packs: bool) -> Block | None:
     lanes = [sources[min(at, length - LANE) :][:LANE] for at in range(0, length, LANE)]
     lookups = [_windows(lane, last_start) for lane in lanes]
     windows = max(map(len, lookups))
-    # A padded run takes two moves or three, and any other can be gathered.
-    if run and run.padding:
-        if windows * run_bytes >= LANE * (2 + (run_bytes.bit_count() > 1)):
-            return None
-    elif tuning.LOOKUP_CYCLES * (windows + 1) * run_bytes > tuning.GATHER_CYCLES * LANE:
-        return None
     unused = (0, np.full(LANE, 255, np.uint8))
     table = [entry for each in lookups for entry in each + [unused] * (windows - len(each))]
     indices = np.concatenate([indices for _, indices in table]).view(np.int64)
-    return Block(Kind.SHUFFLE, length, windows, 0, tuple(at for at, _ in table), ints(indices))
+    starts = tuple(start for start, _ in table)
+    return Block(Kind.SHUFFLE, length, windows, 0, starts, ints(indices), _lines(sources))
 
 
 def _windows(sources: np.ndarray, last_start: int) -> list[tuple[int, np.ndarray]]:
@@ -242,6 +234,10 @@ def _windows(sources: np.ndarray, last_start: int) -> list[tuple[int, np.ndarray
         windows.append((start, np.where(found, sources - start, 255).astype(np.uint8)))
         left &= ~found
     return windows
+
+
+def _lines(places: np.ndarray) -> tuple[int, ...]:
+    return ints(np.unique(places[places != PADDING_ROW] // tuning.CACHE_LINE) * tuning.CACHE_LINE)
 
 
 def ints(array: np.ndarray) -> tuple[int, ...]:

@@ -17,7 +17,20 @@ def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> l
         write = _uncrowded_stream(carving, width)
         lengthen_streams(carving, width, tuning.CACHE_TILE, read=tuning.STREAM, write=write)
     inner, outer = (_in_order(part, follows) for part in (carving.taken[in_block:], carving.free))
-    return inner + outer or [Loop(1, 0, 0)]
+    loops = inner + outer or [Loop(1, 0, 0)]
+    return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
+
+
+def _with_long_first(loops: list[Loop]) -> list[Loop]:
+    """Moves some steps of an outer loop inside, if the innermost is too short for a shuffle."""
+    if loops[0].size >= tuning.FEWEST_SHUFFLED_TOGETHER:
+        return loops
+    for i, loop in enumerate(loops[:3]):
+        for steps in range(tuning.SHUFFLED_TOGETHER, tuning.FEWEST_SHUFFLED_TOGETHER - 1, -1):
+            if loop.size % steps == 0:
+                rest = Loop(loop.size // steps, steps * loop.read, steps * loop.write)
+                return [loop._replace(size=steps), *loops[:i], rest, *loops[i + 1 :]]
+    return loops
 
 
 def lengthen_streams(carving: Carving, width: int, most_bytes: int, read: int, write: int) -> None:

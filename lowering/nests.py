@@ -6,12 +6,16 @@ import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import LANE, Block, Kind, choose_block
+from jaxpack.lowering.blocks import LANE, Block, Kind, block_options
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.loop_order import loops_around, prefetch_ahead
 from jaxpack.lowering.rounds import registers_for
+
+_TALLEST = 9  # kTallest in kernels/network.h.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,9 +32,12 @@ class Nest:
         block, rows = self.block, len(self.block.rows)
         each: float = tuning.BLOCK_CYCLES
         if block.kind is Kind.SHUFFLE:
-            each += tuning.LOOKUP_CYCLES * rows
+            together = min(self.loops[0].size, tuning.SHUFFLED_TOGETHER)
+            tables = tuning.LOOKUP_TABLE_CYCLES * (rows + block.length / LANE)
+            each = tuning.LOOKUP_CYCLES * rows + tables / together
         elif block.kind is Kind.GATHER:
             each += tuning.GATHER_CYCLES * (rows + len(block.lines))
+            each += tuning.GATHER_BYTE_CYCLES * rows * block.length
         elif block.kind is Kind.RELAY:
             each += sum(tuning.LEG_CYCLES + leg.cycles() for leg in self.legs)
         elif block.kind is Kind.PERMUTE:
@@ -45,19 +52,22 @@ class Nest:
 
 def _network_cycles(block: Block) -> float:
     rows = len(block.rows)
-    ways = min(rows, LANE // block.width)
+    ways = rows if _is_tall(block) else min(rows, LANE // block.width)
     moved = math.ceil(rows / ways) * ways * block.length  # The last pass overlaps.
     per_byte = tuning.NETWORK_BYTE_CYCLES
     if block.width >= tuning.WORD and rows * block.width % tuning.CACHE_LINE == 0:
         per_byte = tuning.SQUARE_BYTE_CYCLES
-    elif LANE // 2 < ways < LANE:
-        per_byte = tuning.LONG_BYTE_CYCLES if _is_dense(block) else tuning.SPILLING_BYTE_CYCLES
+    elif block.width == 1 and ways % 2 and ways > LANE // 2:
+        per_byte = tuning.SPILLING_BYTE_CYCLES
     return tuning.NETWORK_CYCLES + per_byte * moved
 
 
-def _is_dense(block: Block) -> bool:
-    """Whether rows of bytes go to pieces that lie end to end, in a count that `dense.h` lists."""
-    return len(block.rows) in (12, 14) and max(block.pieces) < block.length * len(block.rows)
+def _is_tall(block: Block) -> bool:
+    """Whether `ChooseTall` in kernels/network.h takes the block: its passes do not overlap."""
+    rows, per_lane = len(block.rows), LANE // block.width
+    if rows % 2 == 0 or not per_lane < rows <= _TALLEST or block.length % LANE:
+        return False
+    return bool((np.diff(np.reshape(block.pieces, (-1, per_lane))) == rows * block.width).all())
 
 
 def permute_cycles(rows: int, pieces: int) -> float:
@@ -74,12 +84,20 @@ def box_nests(whole: Box, width: int, packs: bool) -> Iterator[Nest]:
     pending = [whole]
     while pending:
         box = boxes.merged(pending.pop())
-        chosen = choose_block(box, width, packs)
-        if chosen is None:
+        options = [
+            (nest_around(block, carving, width), carving)
+            for block, carving in block_options(box, width, packs)
+        ]
+        if not options:
             pending += boxes.without_padded_loop(box, writes_padding=packs)
             continue
-        yield nest_around(*chosen, width)
-        pending += chosen[1].leftovers
+        nest, carving = min(options, key=lambda option: _cycles_per_point(*option))
+        yield nest
+        pending += carving.leftovers
+
+
+def _cycles_per_point(nest: Nest, carving: Carving) -> float:
+    return nest.cycles() / (carving.box.points() - sum(part.points() for part in carving.leftovers))
 
 
 def nest_around(block: Block, carving: Carving, width: int, follows: Side = "write") -> Nest:

@@ -21,6 +21,10 @@ SCATTERING_BLOCK = 4 << 10
 SMALLEST_NETWORK = 128
 # A shuffle's tables are larger than the bytes they move, so its block is short.
 SHUFFLE_BLOCK = 256
+# How many blocks share one reading of those tables; kBlocksTogether in kernels/shuffle.h.
+SHUFFLED_TOGETHER = 8
+# With fewer, reading the tables takes longer than the look-ups.
+FEWEST_SHUFFLED_TOGETHER = 4
 # Enough to hide the loop around a gather, and few enough for its lines to stay in L1.
 GATHER_RUNS = 64
 # With fewer, a plain loop over the runs is faster.
@@ -118,8 +122,11 @@ XLA_SLICING_CYCLES = 2
 # The kernel's fixed costs, in cycles.
 BLOCK_CYCLES = 3
 NETWORK_CYCLES = 40
-LOOKUP_CYCLES = 2
+LOOKUP_CYCLES = 1.2
+LOOKUP_TABLE_CYCLES = 2
 GATHER_CYCLES = 1.2
+# A gather's stores overlap, and often cross a cache line.
+GATHER_BYTE_CYCLES = 0.1
 # What a network spends on each byte, and a relay on starting one of its nests.
 NETWORK_BYTE_CYCLES = 0.1
 LEG_CYCLES = 150
@@ -127,10 +134,8 @@ LEG_CYCLES = 150
 FILL_BYTE_CYCLES = 0.03
 # A network of wide elements spends less if it has whole vectors on both sides.
 SQUARE_BYTE_CYCLES = 0.07
-# One of 9 to 15 rows runs out of registers, and moves single lanes.
-SPILLING_BYTE_CYCLES = 0.35
-# With a dense kernel it moves whole vectors, which beats a relay but not a permute.
-LONG_BYTE_CYCLES = 0.2
+# One of 9, 11, 13 or 15 rows of bytes blends four times, and runs out of registers.
+SPILLING_BYTE_CYCLES = 0.14
 # Fused into a user, an unpack divides by the last tile at every element. Longer
 # tiles than this make XLA's loop fast again.
 LONGEST_SLOW_TILE = 64

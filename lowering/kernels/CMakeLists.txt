@@ -14,9 +14,11 @@ function(add_simd_level name)
   target_sources(jaxpack_kernels PRIVATE $<TARGET_OBJECTS:jaxpack_${name}>)
 endfunction()
 
-add_simd_level(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  add_simd_level(baseline -msse4.1)  # jaxlib itself needs AVX.
   add_simd_level(avx2 -mavx2)
   add_simd_level(avx512 -mavx512bw -mavx512vl -mavx512dq)
   add_simd_level(avx512vbmi -mavx512bw -mavx512vl -mavx512dq -mavx512vbmi)
+else()
+  add_simd_level(baseline)
 endif()

@@ -47,8 +47,8 @@ struct Nest {
   Table rows, pieces, lines;
   // Hints, which lowering/hints.py describes. A near side is prefetched into the L1 cache.
   bool reads_near, writes_near, stores_few_rows;
-  // Of a network. Dense pieces are columns that lie end to end.
-  bool has_padding_rows, has_dense_pieces;
+  // Of a network. Dense pieces all lie end to end; adjacent columns do so within each lane.
+  bool has_padding_rows, has_dense_pieces, has_adjacent_columns;
   int64_t uncrowded_rows;  // How many of the first rows the L1 cache holds a line of at once.
   // Of a permute: each round makes `registers` vectors, with `tables` vectors of indices.
   Table indices;

@@ -100,20 +100,51 @@ MoveBlocks ChoosePass(const Nest& nest) {
   if constexpr (kLanes == 4 && !IsPowerOfTwo(Ways)) {
     return Narrower(nest);  // AVX-512 gains nothing here, and is slow to compile.
   } else {
-    // Past eight rows, the long networks of odd counts spill at any width.
-    constexpr int kBytes = IsPowerOfTwo(Ways) || Ways < 8 ? kWidestVector : kLane;
-    return MoveNetwork<Interleave, Width, Ways, LanePass<Interleave, Width, Ways, kBytes>>;
+    return MoveNetwork<Interleave, Width, Ways, LanePass<Interleave, Width, Ways, kWidestVector>>;
+  }
+}
+
+constexpr int kTallest = 9;
+
+// Null unless the rows are those of a small convolution, and would overlap in other passes.
+template <bool Interleave, int Width, int Rows = kTallest>
+MoveBlocks ChooseTall(const Nest& nest) {
+  if constexpr (Rows * Width <= kLane) {
+    return nullptr;
+  } else {
+    if (nest.rows.size != Rows) return ChooseTall<Interleave, Width, Rows - 2>(nest);
+    if constexpr (kWidestVector == 64) {
+      return Narrower(nest);
+    } else {
+      return MoveNetwork<Interleave, Width, kLane / Width, TallPass<Interleave, Width, Rows>>;
+    }
+  }
+}
+
+// For elements that are whole lanes. Four rows fill a cache line.
+template <bool Interleave>
+MoveBlocks ChooseLanes(const Nest& nest) {
+  if (nest.rows.size >= 4) {
+    return MoveNetwork<Interleave, kLane, 1, VectorPass<Interleave, kLane, 1, kWidestVector, 4>>;
+  }
+  if constexpr (kWidestVector == 64) {
+    return Narrower(nest);
+  } else {
+    return MoveNetwork<Interleave, kLane, 1, VectorPass<Interleave, kLane, 1, kWidestVector, 2>>;
   }
 }
 
 template <bool Interleave, int Width = 1>
 MoveBlocks ChooseNetwork(const Nest& nest) {
-  if constexpr (Width < 8) {
-    if (nest.width > Width) return ChooseNetwork<Interleave, 2 * Width>(nest);
-  }
   if (nest.length < kWidestVector) return Narrower(nest);
-  const MoveBlocks dense = ChooseDense<Interleave, Width>(nest);
-  return dense ? dense : ChoosePass<Interleave, Width>(nest);
+  if constexpr (Width == kLane) {
+    return ChooseLanes<Interleave>(nest);
+  } else {
+    if (nest.width > Width) return ChooseNetwork<Interleave, 2 * Width>(nest);
+    MoveBlocks special = ChooseDense<Interleave, Width>(nest);
+    if (!special && nest.has_adjacent_columns) special = ChooseTall<Interleave, Width>(nest);
+    return special ? special : ChoosePass<Interleave, Width>(nest);
+  }
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #define JAXPACK_KERNELS_PASS_H_
 
 #include "places.h"
-#include "transpose.h"
+#include "weave.h"
 
 namespace jaxpack {
 namespace {
@@ -16,36 +16,43 @@ namespace {
 template <bool Interleave, int Width, int Ways, int Bytes>
 struct LanePass {
   using V = Vector<Width, Bytes>;
-  // The network pairs registers, so an odd number of rows gives two vectors each.
-  static constexpr int kPerRow = 1 + Ways % 2;
-  static constexpr int kColumns = kPerRow * kLane / Width;
-  // A lone lane is the unit that finishes a row, so it runs its data twice.
-  static constexpr int kSecond = Bytes > kLane ? Bytes : 0;
-  static constexpr int kRows = Ways, kAdvance = Bytes + (kPerRow - 1) * kSecond, kPiece = kLane;
-
-  static constexpr int Piece(int vector, int lane) {
-    return (vector / Ways * kSecond / kLane + lane) * Ways + vector % Ways;
-  }
+  static constexpr int kRows = Ways, kAdvance = Bytes, kPiece = kLane;
 
   template <typename Pieces>
   static JAXPACK_INLINE void Run(ListedPlaces rows, Pieces pieces) {
-    V v[Ways * kPerRow];
-    auto row = [&](int i) JAXPACK_LAMBDA { return rows[i / kPerRow] + i % kPerRow * kSecond; };
+    V v[Ways];
     if constexpr (Interleave) {
-      Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA { v[i] = Load<V>(row(i)); });
-      Transpose<Ways, kColumns>(v);
+      Unroll<Ways>([&](auto i) JAXPACK_LAMBDA { v[i] = Load<V>(rows[i]); });
+      Weave<true>(v);
       Unroll<Bytes / kLane>([&](auto lane) JAXPACK_LAMBDA {
-        Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA {
-          StoreLane<decltype(lane)::value>(pieces[Piece(i, lane)], v[i]);
+        Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
+          StoreLane<decltype(lane)::value>(pieces[lane * Ways + i], v[i]);
         });
       });
     } else {
-      Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA {
-        v[i] = LoadLanes<V>([&](int lane) JAXPACK_LAMBDA { return pieces[Piece(i, lane)]; });
+      Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
+        v[i] = LoadLanes<V>([&](int lane) JAXPACK_LAMBDA { return pieces[lane * Ways + i]; });
       });
-      Transpose<kColumns, Ways>(v);
-      Unroll<Ways * kPerRow>([&](auto i) JAXPACK_LAMBDA { Store(row(i), v[i]); });
+      Weave<false>(v);
+      Unroll<Ways>([&](auto i) JAXPACK_LAMBDA { Store(rows[i], v[i]); });
     }
+  }
+};
+
+// More rows than a lane has elements, if the columns of each lane lie end to end. The
+// table lists columns, and this moves the whole lanes that they make up.
+template <bool Interleave, int Width, int Rows>
+struct TallPass : LanePass<Interleave, Width, Rows, kWidestVector> {
+  struct Lanes {
+    ListedPlaces columns;
+
+    JAXPACK_INLINE char* operator[](int i) const {
+      return columns[i / Rows * (kLane / Width)] + i % Rows * kLane;
+    }
+  };
+
+  static JAXPACK_INLINE void Run(ListedPlaces rows, ListedPlaces columns) {
+    LanePass<Interleave, Width, Rows, kWidestVector>::Run(rows, Lanes{columns});
   }
 };
 
@@ -54,7 +61,7 @@ struct LanePass {
 template <bool Interleave, int Width, int Ways, int Bytes, int Sets>
 struct VectorPass {
   using V = Vector<Width, Bytes>;
-  static constexpr int kLanes = Bytes / kLane, kColumns = kLane / Width;
+  static constexpr int kLanes = Bytes / kLane;
   static constexpr int kRows = Ways * Sets, kAdvance = Bytes, kPiece = Sets * kLane;
 
   template <typename Pieces>
@@ -65,7 +72,7 @@ struct VectorPass {
       Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
         w[i] = Load<V>(Interleave ? rows[set * Ways + i] : static_cast<void*>(&v[i * Sets + set]));
       });
-      Transpose<Interleave ? Ways : kColumns, Interleave ? kColumns : Ways>(w);
+      Weave<Interleave>(w);
       Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
         Store(Interleave ? static_cast<void*>(&v[i * Sets + set]) : rows[set * Ways + i], w[i]);
       });
@@ -115,11 +122,6 @@ template <bool Interleave>
 bool Thrashes(const Nest& nest, int rows) {
   const bool matters = kWidestVector < kCacheLine || nest.stores_few_rows;
   return !Interleave && matters && rows > nest.uncrowded_rows;
-}
-
-inline MoveBlocks Narrower(const Nest& nest) {
-  if constexpr (kWidestVector == 64) return avx2::Choose(nest);
-  return baseline::Choose(nest);
 }
 
 }  // namespace

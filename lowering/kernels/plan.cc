@@ -70,6 +70,14 @@ bool HasDensePieces(const Nest& nest, int64_t ways) {
   return true;
 }
 
+bool HasAdjacentColumns(const Nest& nest, int64_t ways) {
+  const int64_t* piece = nest.pieces.data;
+  for (int64_t i = 0; i < nest.pieces.size; ++i) {
+    if (i % ways && Wide{piece[i]} - piece[i - 1] != nest.rows.size * nest.width) return false;
+  }
+  return nest.length % kLane == 0;
+}
+
 int64_t UncrowdedRows(Table rows) {
   constexpr int kSets = 64, kWays = 8;
   uint8_t lines[kSets] = {};
@@ -81,7 +89,7 @@ int64_t UncrowdedRows(Table rows) {
 
 bool MeasureNetwork(Nest& nest, Reach& reach) {
   const int64_t width = nest.width;
-  if (width != 1 && width != 2 && width != 4 && width != 8) return false;
+  if (width < 1 || kLane % width) return false;
   if (nest.rows.size < 2 || nest.length < kLane || nest.length % width) return false;
   const int64_t ways = std::min(nest.rows.size, kLane / width);
   if (nest.pieces.size != (nest.length + kLane - 1) / kLane * ways) return false;
@@ -92,6 +100,7 @@ bool MeasureNetwork(Nest& nest, Reach& reach) {
   nest.has_padding_rows = padded > 0;
   nest.uncrowded_rows = UncrowdedRows(nest.rows);
   nest.has_dense_pieces = HasDensePieces(nest, ways);
+  nest.has_adjacent_columns = HasAdjacentColumns(nest, ways);
   if (nest.kind == kInterleave) {
     reach = {rows_end, pieces_end, Wide{nest.length} * nest.rows.size};
   } else {

@@ -1,5 +1,8 @@
 // The shuffle block: each 16 bytes of the result are looked up in a few
 // 16-byte windows of the operand. It covers what no network does.
+//
+// Several blocks move together, one vector of each at a time. That vector's
+// indices and offsets then stay in registers.
 
 #ifndef JAXPACK_KERNELS_SHUFFLE_H_
 #define JAXPACK_KERNELS_SHUFFLE_H_
@@ -9,41 +12,116 @@
 namespace jaxpack {
 namespace {
 
+// No more than the ways of a cache set, in case their strides are a power of two.
+constexpr int64_t kBlocksTogether = 8;
+constexpr int kMostUnrolledWindows = 6;
+
+// `Windows` look-ups for each lane of a vector.
+template <typename V, int Windows>
+class LookUps {
+ public:
+  // `first` is where the tables list the first lane's first window.
+  JAXPACK_INLINE LookUps(const Nest& nest, int64_t first, int64_t per_lane) {
+    Unroll<Windows>([&](auto i) JAXPACK_LAMBDA {
+      indices_[i] = LoadLanes<V>([&](int lane) JAXPACK_LAMBDA {
+        const int64_t entry = first + lane * per_lane + i;
+        starts_[i][lane] = nest.rows.data[entry];
+        return nest.pieces.data + 2 * entry;
+      });
+    });
+  }
+
+  // A missing byte has index 0xff in every window; a found one is below 16 in one.
+  JAXPACK_INLINE V Missing() const {
+    V missing = indices_[0];
+    Unroll<Windows>([&](auto i) JAXPACK_LAMBDA { missing &= indices_[i]; });
+    return (V)(missing == 0xff);
+  }
+
+  JAXPACK_INLINE V Found(const char* from) const {
+    V found{};
+    Unroll<Windows>([&](auto i) JAXPACK_LAMBDA {
+      auto window = [&](int lane) JAXPACK_LAMBDA { return from + starts_[i][lane]; };
+      found |= LookUp(LoadLanes<V>(window), indices_[i]);
+    });
+    return found;
+  }
+
+ private:
+  V indices_[Windows];
+  int64_t starts_[Windows][sizeof(V) / kLane];
+};
+
+// Moves one vector, from lane number `lane`, of each of `blocks`.
+template <int Windows, typename V>
+JAXPACK_INLINE void MoveVectors(const Nest& nest, int64_t lane, V padding, const char* from,
+                                char* to, Loop blocks, uint64_t ahead) {
+  if constexpr (Windows > 0) {
+    const LookUps<V, Windows> look_ups(nest, lane * Windows, Windows);
+    padding &= look_ups.Missing();
+    Repeat(from, to, blocks, [&](const char* from, char* to) JAXPACK_LAMBDA {
+      Prefetch<false>(from, ahead);
+      Store(to, look_ups.Found(from) | padding);
+    });
+  } else {
+    Repeat(from, to, blocks, [&](const char* from, char* to) JAXPACK_LAMBDA {
+      Prefetch<false>(from, ahead);
+      V found{}, filling = padding;
+      for (int64_t i = 0; i < nest.width; ++i) {
+        const LookUps<V, 1> look_up(nest, lane * nest.width + i, nest.width);
+        found |= look_up.Found(from);
+        filling &= look_up.Missing();
+      }
+      Store(to, found | filling);
+    });
+  }
+}
+
 // Windows is the number of windows for each lane, or 0 to read it from the nest.
 template <int Windows>
-void MoveShuffles(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
-  const int64_t length = nest.length, windows = Windows ? Windows : nest.width;
-  const int64_t read_ahead = nest.read_ahead, write_ahead = nest.write_ahead;
-  const int64_t* const all_starts = nest.rows.data;
-  const int64_t* const all_indices = nest.pieces.data;
-  const Bytes16 padding = Load<Bytes16>(buffers.padding);
+void MoveShuffles(const Nest& original, const Buffers& buffers, int64_t begin, int64_t end) {
+  using Widest = Vector<1, kWidestVector>;
+  const Nest nest = original;  // A store through char* could alias the original.
+  const auto padding = Load<Vector<1, kLane>>(buffers.padding);
+  const auto wide_padding = LoadLanes<Widest>([&](int) { return buffers.padding; });
 
-  Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
-    const int64_t* start = all_starts;
-    const int64_t* next_indices = all_indices;
-    auto move = [&](int64_t at) JAXPACK_LAMBDA {
-      Prefetch<false>(from + *start, read_ahead);
-      Prefetch<true>(to + at, write_ahead);
-      Bytes16 found{}, missing = ~Bytes16{};
-      for (int64_t i = 0; i < windows; ++i, ++start, next_indices += 2) {
-        const Bytes16 indices = Load<Bytes16>(next_indices);
-        found |= LookUp(Load<Bytes16>(from + *start), indices);
-        missing &= indices;
+  auto move = [&](const char* from, char* to, Loop blocks) JAXPACK_LAMBDA {
+    int64_t at = 0;
+    for (; at + kWidestVector <= nest.length; at += kWidestVector) {
+      if (nest.write_ahead && at % kCacheLine == 0) {
+        Repeat(from, to + at, blocks, [&](const char*, char* line) JAXPACK_LAMBDA {
+          Prefetch<true>(line, nest.write_ahead);
+        });
       }
-      // A missing byte has index 0xff in every window; a found one is below 16 in one.
-      Store(to + at, found | (padding & (Bytes16)(missing == 0xff)));
-    };
-    for (int64_t at = 0; at < length - kLane; at += kLane) move(at);
-    move(length - kLane);
+      // Each vector prefetches one of the lines that a later block reads.
+      const int64_t nth = at / kWidestVector;
+      const uint64_t line = nth < nest.lines.size ? nest.lines.data[nth] : 0;
+      MoveVectors<Windows>(nest, at / kLane, wide_padding, from, to + at, blocks,
+                           line + nest.read_ahead);
+    }
+    for (; at < nest.length; at += kLane) {
+      char* const lane = to + (at + kLane < nest.length ? at : nest.length - kLane);
+      MoveVectors<Windows>(nest, at / kLane, padding, from, lane, blocks, nest.read_ahead);
+    }
+  };
+  WalkSweeps(nest, buffers, begin, end, [&](const char* from, char* to, Loop all) JAXPACK_LAMBDA {
+    for (int64_t done = 0; done < all.size; done += kBlocksTogether) {
+      const int64_t count = all.size - done < kBlocksTogether ? all.size - done : kBlocksTogether;
+      move(from + done * all.read, to + done * all.write, {count, all.read, all.write});
+    }
   });
 }
 
-template <int Windows = 4>
+template <int Windows = kMostUnrolledWindows>
 MoveBlocks ChooseShuffles(const Nest& nest) {
-  if constexpr (Windows > 0) {
-    if (nest.width != Windows) return ChooseShuffles<Windows - 1>(nest);
+  if constexpr (kWidestVector == 64) {
+    return Narrower(nest);  // Four lanes would not keep their offsets in registers.
+  } else {
+    if constexpr (Windows > 0) {
+      if (nest.width != Windows) return ChooseShuffles<Windows - 1>(nest);
+    }
+    return MoveShuffles<Windows>;
   }
-  return MoveShuffles<Windows>;
 }
 
 }  // namespace

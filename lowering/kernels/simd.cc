@@ -10,7 +10,7 @@ const std::vector<SimdLevel>& SimdLevels() {
   static const auto* levels = [] {
     auto* found = new std::vector<SimdLevel>;
 #if defined(__x86_64__)
-    found->push_back({"sse2", baseline::Choose});
+    found->push_back({"sse4.1", baseline::Choose});
     if (__builtin_cpu_supports("avx2")) found->push_back({"avx2", avx2::Choose});
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
         __builtin_cpu_supports("avx512dq")) {

@@ -17,6 +17,27 @@ namespace {
 constexpr bool IsPowerOfTwo(int n) { return (n & (n - 1)) == 0; }
 constexpr int Log2(int n) { return n > 1 ? 1 + Log2(n / 2) : 0; }
 
+enum Pairing { kZipLow, kZipHigh, kEvens, kOdds, kEvenLanes, kOddLanes };
+
+template <Pairing P, int PerLane>
+struct Paired {
+  static constexpr int Source(int i, int per_vector) {
+    const int lane_start = i - i % PerLane, j = i % PerLane;
+    if (P == kZipLow || P == kZipHigh) {
+      return j % 2 * per_vector + lane_start + j / 2 + (P == kZipHigh) * PerLane / 2;
+    }
+    if (P == kEvenLanes || P == kOddLanes) return 2 * lane_start + (P == kOddLanes) * PerLane + j;
+    const int k = 2 * j + (P == kOdds);
+    return k / PerLane * per_vector + lane_start + k % PerLane;
+  }
+};
+
+// Zips or unzips each lane of `a` with the same lane of `b`, or unzips whole lanes.
+template <Pairing P, typename V>
+JAXPACK_INLINE V Pair(V a, V b) {
+  return Shuffle<Paired<P, kLane / sizeof(a[0])>>(a, b);
+}
+
 template <int Rows, int Columns, typename V, int N>
 JAXPACK_INLINE void Transpose(V (&v)[N]) {
   // x86 has no single instruction that unzips narrow elements.

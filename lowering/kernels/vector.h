@@ -129,50 +129,37 @@ JAXPACK_INLINE void StoreLane(char* to, V vector) {
     Store(to, vector);
 }
 
-enum Pairing { kZipLow, kZipHigh, kEvens, kOdds, kEvenLanes, kOddLanes };
-
-// Which element of the concatenation of two vectors lands at `i`.
-constexpr int PairedIndex(Pairing pairing, int i, int per_lane, int per_vector) {
-  const int lane_start = i - i % per_lane, j = i % per_lane;
-  if (pairing == kZipLow || pairing == kZipHigh) {
-    return j % 2 * per_vector + lane_start + j / 2 + (pairing == kZipHigh) * per_lane / 2;
-  }
-  if (pairing == kEvenLanes || pairing == kOddLanes) {
-    return 2 * lane_start + (pairing == kOddLanes) * per_lane + j;
-  }
-  const int k = 2 * j + (pairing == kOdds);
-  return k / per_lane * per_vector + lane_start + k % per_lane;
-}
-
-template <Pairing P, typename V, int... I>
-JAXPACK_INLINE V PairOver(V a, V b, std::integer_sequence<int, I...>) {
-  constexpr int kPerLane = kLane / sizeof(a[0]), kPerVector = sizeof...(I);
+template <typename Pattern, typename V, int... I>
+JAXPACK_INLINE V ShuffleOver(V a, V b, std::integer_sequence<int, I...>) {
 #if defined(__clang__)
-  return __builtin_shufflevector(a, b, PairedIndex(P, I, kPerLane, kPerVector)...);
+  return __builtin_shufflevector(a, b, Pattern::Source(I, sizeof...(I))...);
 #else
-  constexpr V kIndices{PairedIndex(P, I, kPerLane, kPerVector)...};
+  constexpr V kIndices{Pattern::Source(I, sizeof...(I))...};
   return __builtin_shuffle(a, b, kIndices);
 #endif
 }
 
-// Zips or unzips each lane of `a` with the same lane of `b`, or unzips whole lanes.
-template <Pairing P, typename V>
-JAXPACK_INLINE V Pair(V a, V b) {
-  return PairOver<P>(a, b, std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
+// Element i is element Pattern::Source(i, per_vector) of the concatenation of `a` and `b`.
+template <typename Pattern, typename V>
+JAXPACK_INLINE V Shuffle(V a, V b) {
+  return ShuffleOver<Pattern>(a, b, std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
 }
 
-using Bytes16 = Vector<1, kLane>;
-
-// bytes[indices[i]], or 0 where the index has its top bit set.
-JAXPACK_INLINE Bytes16 LookUp(Bytes16 bytes, Bytes16 indices) {
+// In each lane, bytes[indices[i]], or 0 where the index has its top bit set.
+template <typename V>
+JAXPACK_INLINE V LookUp(V bytes, V indices) {
 #if defined(__SSSE3__)
-  return (Bytes16)_mm_shuffle_epi8((__m128i)bytes, (__m128i)indices);
+  if constexpr (sizeof(V) == 32) {
+    return (V)_mm256_shuffle_epi8((__m256i)bytes, (__m256i)indices);
+  } else {
+    return (V)_mm_shuffle_epi8((__m128i)bytes, (__m128i)indices);
+  }
 #elif defined(__aarch64__)
-  return (Bytes16)vqtbl1q_u8((uint8x16_t)bytes, (uint8x16_t)indices);
+  return (V)vqtbl1q_u8((uint8x16_t)bytes, (uint8x16_t)indices);
 #else
-  Bytes16 found{};
+  V found{};
   for (int i = 0; i < kLane; ++i) found[i] = bytes[indices[i] % kLane];
-  return found & (Bytes16)(indices < 128);
+  return found & (V)(indices < 128);
 #endif
 }
 

@@ -37,10 +37,16 @@ MoveBlocks ChooseAhead(const Nest& nest, F choose) {
   return choose(AheadConstant<Ahead::kReads>{});
 }
 
-// Calls move(from, to) for blocks [begin, end).
+// The kernel of the instruction set below this one.
+inline MoveBlocks Narrower(const Nest& nest) {
+  if constexpr (kWidestVector == 64) return avx2::Choose(nest);
+  return baseline::Choose(nest);
+}
+
+// Calls sweep(from, to, steps) for each stretch of the innermost loop in blocks [begin, end).
 template <typename F>
-JAXPACK_INLINE void Walk(const Nest& nest, const Buffers& buffers, int64_t begin,
-                         int64_t end, F move) {
+JAXPACK_INLINE void WalkSweeps(const Nest& nest, const Buffers& buffers, int64_t begin,
+                               int64_t end, F sweep) {
   // Local copies: a store through char* could alias the originals.
   const Loop* const loops = nest.loops;
   const int last = static_cast<int>(nest.depth) - 1;
@@ -57,12 +63,10 @@ JAXPACK_INLINE void Walk(const Nest& nest, const Buffers& buffers, int64_t begin
     write += index[i] * loops[i].write;
   }
   for (int64_t left = end - begin;; first = 0) {
-    int64_t count = inner.size - first < left ? inner.size - first : left;
+    const int64_t count = inner.size - first < left ? inner.size - first : left;
     left -= count;
-    int64_t from = read + first * inner.read, to = write + first * inner.write;
-    for (; count > 0; --count, from += inner.read, to += inner.write) {
-      move(operand + from, result + to);
-    }
+    sweep(operand + read + first * inner.read, result + write + first * inner.write,
+          Loop{count, inner.read, inner.write});
     if (left == 0) return;
     for (int i = last - 1;; --i) {
       read += loops[i].read;
@@ -73,6 +77,24 @@ JAXPACK_INLINE void Walk(const Nest& nest, const Buffers& buffers, int64_t begin
       write -= loops[i].size * loops[i].write;
     }
   }
+}
+
+// Calls move(from, to) at each step of `loop`, which has at least one.
+template <typename F>
+JAXPACK_INLINE void Repeat(const char* from, char* to, Loop loop, F move) {
+  for (;; from += loop.read, to += loop.write) {
+    move(from, to);
+    if (--loop.size == 0) return;
+  }
+}
+
+// Calls move(from, to) for blocks [begin, end).
+template <typename F>
+JAXPACK_INLINE void Walk(const Nest& nest, const Buffers& buffers, int64_t begin,
+                         int64_t end, F move) {
+  WalkSweeps(nest, buffers, begin, end, [&](const char* from, char* to, Loop steps) JAXPACK_LAMBDA {
+    Repeat(from, to, steps, move);
+  });
 }
 
 }  // namespace

@@ -17,9 +17,15 @@ PLAIN, PERMUTING, STREAMING = Cpu(), Cpu(narrowest_permute=1), Cpu(1, ZEN_5)
 
 def cases(seed, count):
     """Pairs of a layout and a dtype."""
-    for dtype in DTYPES[:4]:
-        for rows in range(2, 16 // dtype.itemsize + 2):
+    for dtype in DTYPES:
+        for rows in range(2, max(16 // dtype.itemsize + 2, 7)):
             yield Spec((2 * rows + 1, 157), (0,), (rows,)), dtype
+    for dtype in DTYPES[1:4]:
+        for rows in (5, 7, 9):  # Tall passes, the last of which overlaps.
+            yield Spec((2 * rows + 1, 16 * 9 // dtype.itemsize), (0,), (rows,)), dtype
+        yield Spec((10, 40, 3, 3), (0, 1), (5, 16 // dtype.itemsize)), dtype
+    for rows in range(2, 8):  # Shuffles with each number of windows.
+        yield Spec((14, 40, 3), (0, 1), (rows, 2)), DTYPES[0]
     yield Spec((70, 1024), (), (), (1, 0)), DTYPES[2]  # Crowds the cache on one side.
     yield Spec((1024, 1024), (), (), (1, 0)), DTYPES[2]  # On both, and takes threads.
     yield Spec((40, 33, 1024), (0, 1), (64, 32)), DTYPES[2]  # Padded rows, so the other way.

@@ -30,7 +30,8 @@ def kinds(spec, width, packs, cpu=PLAIN):
         (Spec((3, 64, 64), (0,), (3,)), 1, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
         (Spec((3, 64, 64), (0,), (8,)), 4, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
         (Spec((4096, 3), (1,), (4,)), 1, Kind.SHUFFLE, Kind.SHUFFLE),
-        (Spec((224, 224, 3), (0, 1, 2), (4, 4, 3)), 1, Kind.GATHER, Kind.GATHER),
+        (Spec((224, 224, 3), (0, 1, 2), (4, 4, 3)), 1, Kind.SHUFFLE, Kind.SHUFFLE),
+        (Spec((512, 8, 128), (0, 2), (16, 8)), 2, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
         (Spec((512, 512, 3, 3), (0, 1), (16, 4)), 1, Kind.RELAY, Kind.RELAY),
         (Spec((64, 1024), (0, 1), (8, 128)), 4, Kind.RUN, Kind.RUN),
     ],
@@ -40,13 +41,20 @@ def test_real_layouts_get_their_fast_block_with_the_padding_fused_in(spec, width
     assert kinds(spec, width, False) == {unpack}
 
 
-@pytest.mark.parametrize(
-    ("rows", "kind"), [(12, Kind.INTERLEAVE), (13, Kind.RELAY), (14, Kind.INTERLEAVE)]
-)
-def test_long_columns_of_bytes_need_a_relay_unless_they_have_a_dense_kernel(rows, kind):
-    spec = Spec((100 * rows, 1024), (0,), (rows,))
-    assert kinds(spec, 1, True) == {kind}
-    assert kinds(spec, 1, True, PERMUTING) == {Kind.PERMUTE}
+@pytest.mark.parametrize("rows", range(9, 16))
+def test_long_columns_of_bytes_need_no_relay(rows):
+    assert kinds(Spec((100 * rows, 1024), (0,), (rows,)), 1, True) == {Kind.INTERLEAVE}
+
+
+@pytest.mark.parametrize(("tile", "kind"), [(8, Kind.DEINTERLEAVE), (4, Kind.PERMUTE)])
+def test_3x3_weights_get_a_network_if_their_last_tile_fills_a_lane(tile, kind):
+    assert kinds(Spec((256, 256, 3, 3), (0, 1), (16, tile)), 2, True, PERMUTING) == {kind}
+
+
+def test_a_shuffle_gets_an_innermost_loop_that_repays_loading_its_tables():
+    spec = Spec((224, 224, 3), (0, 1, 2), (4, 4, 3))
+    interior = plan.nests(layout_of(spec), 1, False, PLAIN)[0]
+    assert [loop.size for loop in interior.loops[:2]] == [4, 3]
 
 
 def test_a_block_that_scatters_its_pieces_is_shorter():
@@ -143,10 +151,11 @@ def test_the_kernel_tests_reach_every_variant():
         for b in newer
         if b.kind is Kind.PERMUTE
     } == {(width, registers) for width in (1, 2, 4) for registers in (2, 4, 8, 16)}
+    assert {min(b.width, 7) for b in blocks if b.kind is Kind.SHUFFLE} == set(range(1, 8))
     gathers = {(b.length - 1).bit_length() for b in blocks if b.kind is Kind.GATHER}
     assert gathers == {0, 1, 2, 3, 4}
     for kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE):
         networks = [block for block in blocks if block.kind is kind]
         assert {(b.width, min(len(b.rows), 16 // b.width)) for b in networks} == {
             (width, ways) for width in (1, 2, 4, 8) for ways in range(2, 16 // width + 1)
-        }
+        } | {(16, 1)}

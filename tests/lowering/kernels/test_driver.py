@@ -78,9 +78,13 @@ def test_random_layouts_write_every_byte_rightly():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "rows"), [("u1", 16), ("u2", 8), ("u2", 14), ("u4", 6), ("u8", 2)]
+    ("dtype", "rows"),
+    [
+        *[("u1", 16), ("u2", 8), ("u2", 14), ("u4", 6), ("u8", 2)],  # Dense.
+        *[("u2", 9), ("u4", 5), ("u4", 7), ("u4", 9), ("u8", 9)],  # Tall.
+    ],
 )
-def test_pieces_that_lie_end_to_end_get_a_kernel_without_a_table(dtype, rows):
+def test_pieces_that_lie_end_to_end_get_a_kernel_of_their_own(dtype, rows):
     both = plain_records(dtype, *[Spec((rows, 128), (0,), (rows,))] * 2)
     for words, *_ in both[2:]:
         pieces = words[15 + rows :]
@@ -91,7 +95,7 @@ def test_pieces_that_lie_end_to_end_get_a_kernel_without_a_table(dtype, rows):
 
 @pytest.mark.parametrize(("dtype", "rows"), [("u1", 64), ("u2", 32), ("u4", 16), ("u8", 8)])
 def test_columns_of_whole_vectors_are_moved_in_squares(dtype, rows):
-    whole, ragged = (Spec((count, 320), (0,), (count,)) for count in (rows, rows + 1))
+    whole, ragged = (Spec((count, 193), (0,), (count,)) for count in (rows, rows + 1))
     levels, differing = levels_with_different_kernels(plain_records(dtype, whole, ragged))
     assert differing == [levels[1:], levels[1:]]  # The first has vectors of one lane.
 
