@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -64,6 +65,12 @@ class Block:
         if self.kind is Kind.SHUFFLE and side == "write":
             return ()
         return self.pieces if (side == "read") == (self.kind is Kind.DEINTERLEAVE) else self.rows
+
+    def bytes_in_a_row(self) -> int:
+        """How many contiguous bytes a network's pieces cover before they turn to another place."""
+        piece = max(LANE, len(self.rows) * self.width)
+        in_a_row = (at == self.pieces[0] + i * piece for i, at in enumerate(self.pieces))
+        return piece * len(list(itertools.takewhile(bool, in_a_row)))
 
 
 def block_options(box: Box, width: int, packs: bool) -> Iterator[tuple[Block, Carving]]:
@@ -184,7 +191,7 @@ def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Bl
     per_lane = LANE // width
     rows = offsets(chains[_OTHER[side]], side)
     columns = offsets(chains[side], _OTHER[side])
-    if len(rows) < 2 or len(columns) < per_lane:
+    if len(rows) < 2 or len(columns) < max(per_lane, 2):
         return None
     ways = min(len(rows), per_lane)
     if side == "write":

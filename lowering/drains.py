@@ -8,7 +8,6 @@ networks whose written lines would evict each other from the L1 cache.
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Iterable
 
@@ -59,7 +58,7 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, streams: bool) ->
 def _thrashes(block: Block, cpu: Cpu) -> bool:
     """Whether a network writes more lines of one cache set than it can take a few at a time."""
     written = block.places("write")
-    if block.kind is Kind.INTERLEAVE and _bytes_in_a_row(block) < tuning.CACHE_LINE:
+    if block.kind is Kind.INTERLEAVE and block.bytes_in_a_row() < tuning.CACHE_LINE:
         return boxes.crowding(written) > tuning.CACHE_WAYS  # Its lines are written in parts.
     if not cpu.is_amd:  # On Skylake, a buffer gains nothing for the cases below.
         return False
@@ -74,13 +73,6 @@ def _thrashes(block: Block, cpu: Cpu) -> bool:
     elif block.width == 1 and boxes.crowding(written[:LANE]) > tuning.CACHE_WAYS:
         return True  # A pass over bytes has 16 rows, and stores parts of their lines.
     return boxes.crowding(written) > tuning.MOST_CROWDED_ROWS
-
-
-def _bytes_in_a_row(block: Block) -> int:
-    """How many contiguous bytes an interleave writes before it turns to another place."""
-    piece = max(LANE, len(block.rows) * block.width)
-    in_a_row = (at == block.pieces[0] + i * piece for i, at in enumerate(block.pieces))
-    return piece * len(list(itertools.takewhile(bool, in_a_row)))
 
 
 def _reads_whole_lines(tile: Carving, width: int) -> bool:

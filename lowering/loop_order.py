@@ -29,7 +29,8 @@ def _with_long_first(loops: list[Loop]) -> list[Loop]:
         for steps in range(tuning.SHUFFLED_TOGETHER, tuning.FEWEST_SHUFFLED_TOGETHER - 1, -1):
             if loop.size % steps == 0:
                 rest = Loop(loop.size // steps, steps * loop.read, steps * loop.write)
-                return [loop._replace(size=steps), *loops[:i], rest, *loops[i + 1 :]]
+                moved = [loop._replace(size=steps), *loops[:i], rest, *loops[i + 1 :]]
+                return [each for each in moved if each.size > 1]
     return loops
 
 

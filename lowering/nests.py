@@ -53,13 +53,21 @@ class Nest:
 def _network_cycles(block: Block) -> float:
     rows = len(block.rows)
     ways = rows if _is_tall(block) else min(rows, LANE // block.width)
-    moved = math.ceil(rows / ways) * ways * block.length  # The last pass overlaps.
+    # The last pass overlaps, both down the rows and along them.
+    moved = math.ceil(rows / ways) * ways * math.ceil(block.length / LANE) * LANE
     per_byte = tuning.NETWORK_BYTE_CYCLES
     if block.width >= tuning.WORD and rows * block.width % tuning.CACHE_LINE == 0:
         per_byte = tuning.SQUARE_BYTE_CYCLES
     elif block.width == 1 and ways % 2 and ways > LANE // 2:
         per_byte = tuning.SPILLING_BYTE_CYCLES
-    return tuning.NETWORK_CYCLES + per_byte * moved
+    if block.kind is Kind.DEINTERLEAVE and _uses_one_lane_of_crowded_lines(block):
+        per_byte = tuning.EVICTING_BYTE_CYCLES
+    return tuning.NETWORK_CYCLES + tuning.ROW_CYCLES * rows + per_byte * moved
+
+
+def _uses_one_lane_of_crowded_lines(block: Block) -> bool:
+    is_one_lane = block.bytes_in_a_row() == LANE
+    return is_one_lane and boxes.crowding(block.pieces) > tuning.MOST_CROWDED_PIECES
 
 
 def _is_tall(block: Block) -> bool:

@@ -35,6 +35,8 @@ LONGEST_RUN = 16 << 10
 MOST_PADDED_ROWS = 256
 # Padding that is written apart from its elements fetches some of their lines again.
 SECOND_PASS_COST = 1.5
+# Padding in runs this long has most of its lines to itself.
+LONG_PADDING = 128
 # Padding in runs shorter than this is too slow to write apart, even if other tiles are ragged too.
 SHORT_PADDING = 32
 # A block that takes more cycles a byte than this may be slower than a relay.
@@ -121,7 +123,8 @@ XLA_CYCLES = 1.1
 XLA_SLICING_CYCLES = 2
 # The kernel's fixed costs, in cycles.
 BLOCK_CYCLES = 3
-NETWORK_CYCLES = 40
+NETWORK_CYCLES = 20
+ROW_CYCLES = 4
 LOOKUP_CYCLES = 1.2
 LOOKUP_TABLE_CYCLES = 2
 GATHER_CYCLES = 1.2
@@ -136,6 +139,8 @@ FILL_BYTE_CYCLES = 0.03
 SQUARE_BYTE_CYCLES = 0.07
 # One of 9, 11, 13 or 15 rows of bytes blends four times, and runs out of registers.
 SPILLING_BYTE_CYCLES = 0.14
+# One whose lines are evicted between its reads fetches each of them four times.
+EVICTING_BYTE_CYCLES = 0.5
 # Fused into a user, an unpack divides by the last tile at every element. Longer
 # tiles than this make XLA's loop fast again.
 LONGEST_SLOW_TILE = 64

@@ -57,6 +57,11 @@ def test_a_shuffle_gets_an_innermost_loop_that_repays_loading_its_tables():
     assert [loop.size for loop in interior.loops[:2]] == [4, 3]
 
 
+@pytest.mark.parametrize(("rows", "kind"), [(2048, Kind.RELAY), (2056, Kind.DEINTERLEAVE)])
+def test_single_lanes_of_crowded_lines_are_read_through_a_relay(rows, kind):
+    assert kinds(Spec((rows, 2048), (1, 0), (8, 2), (1, 0)), 1, False) == {kind}
+
+
 def test_a_block_that_scatters_its_pieces_is_shorter():
     def block_bytes(spec):
         block = plan.nests(layout_of(spec), 1, True, PLAIN)[0].block
