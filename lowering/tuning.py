@@ -33,10 +33,8 @@ FEWEST_GATHER_RUNS = 8
 LONGEST_RUN = 16 << 10
 # Padding is written in the same pass as its tile if the tile has no more rows.
 MOST_PADDED_ROWS = 256
-# Padding that is written apart from its elements fetches some of their lines again.
+# Short padding that is written apart from its elements fetches their lines again.
 SECOND_PASS_COST = 1.5
-# Padding in runs this long has most of its lines to itself.
-LONG_PADDING = 128
 # Padding in runs shorter than this is too slow to write apart, even if other tiles are ragged too.
 SHORT_PADDING = 32
 # A block that takes more cycles a byte than this may be slower than a relay.
