@@ -73,25 +73,29 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
   // Beyond the caches of Zen 5, a move with a mask is slower even if the mask is full.
   const bool reads_whole = nest.tail == kWindow, writes_whole = nest.length == kWindow;
   const __m512i padding = _mm512_broadcast_i32x4(Load<__m128i>(buffers.padding));
-  // Local copies can stay in registers.
+  // Local copies can stay in registers, unless there are too many.
   __m512i indices[Log2(N) * kTables];
-  int64_t rows[N], pieces[N];
+  int64_t local_rows[N], local_pieces[N];
   Unroll<Log2(N) * kTables>([&](auto i) JAXPACK_LAMBDA {
     indices[i] = Load<__m512i>(nest.indices.data + i * kWindow / sizeof(int64_t));
   });
   Unroll<N>([&](auto i) JAXPACK_LAMBDA {
-    rows[i] = i < nest.rows.size ? nest.rows.data[i] : kPaddingRow;
-    pieces[i] = i < writes ? nest.pieces.data[i] : 0;
+    local_rows[i] = i < nest.rows.size ? nest.rows.data[i] : kPaddingRow;
+    local_pieces[i] = i < writes ? nest.pieces.data[i] : 0;
   });
 
   Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
+    const int64_t* const rows = Opaque<N == kMostWindows>(local_rows);
+    const int64_t* const pieces = Opaque<N == kMostWindows>(local_pieces);
+    const uintptr_t later_from = Opaque<(N > 2)>(Address(from) + read_ahead);
+    const uintptr_t later_to = Opaque<(N > 2)>(Address(to) + write_ahead);
     __m512i v[N];
     auto load = [&](auto is_whole) JAXPACK_LAMBDA {
       Unroll<N>([&](auto i) JAXPACK_LAMBDA {
         v[i] = padding;
         if (rows[i] == kPaddingRow) return;
         const char* const row = from + rows[i];
-        Prefetch<false, Sides>(row, read_ahead);
+        Prefetch<false, Sides>(reinterpret_cast<const char*>(later_from), rows[i]);
         v[i] = is_whole ? Load<__m512i>(row) : _mm512_maskz_loadu_epi8(read_mask, row);
       });
     };
@@ -109,7 +113,7 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
         if (i >= writes) return;
         constexpr int kRegister = Reversed(i, N);
         char* const to_piece = to + pieces[i];
-        Prefetch<true, Sides>(to_piece, write_ahead);
+        Prefetch<true, Sides>(reinterpret_cast<const char*>(later_to), pieces[i]);
         if (is_whole) return Store(to_piece, v[kRegister]);
         _mm512_mask_storeu_epi8(to_piece, write_mask, v[kRegister]);
       });

@@ -9,10 +9,6 @@
 namespace jaxpack {
 namespace {
 
-JAXPACK_INLINE uintptr_t Address(const void* pointer) {
-  return reinterpret_cast<uintptr_t>(pointer);
-}
-
 // Prefetches base + offset(i) for i below Count, with one test for them all.
 template <bool ForWrite, int Count, typename F>
 JAXPACK_INLINE void PrefetchEach(uintptr_t base, bool near, F offset) {
@@ -35,13 +31,9 @@ struct ListedPlaces {
 
   template <bool ForWrite, int Count>
   JAXPACK_INLINE void PrefetchFirst(uint64_t ahead, bool near) const {
-    const int64_t* table = offsets;
-    asm("" : "+r"(table));  // Or GCC keeps the offsets on the stack for the pass.
-    PrefetchEach<ForWrite, Count>(base + ahead, near, [&](int i) JAXPACK_LAMBDA {
-      int64_t offset = table[i];
-      asm("" : "+r"(offset));  // Or GCC spends an instruction on the sum.
-      return offset;
-    });
+    const int64_t* const table = Opaque(offsets);
+    PrefetchEach<ForWrite, Count>(base + ahead, near,
+                                  [&](int i) JAXPACK_LAMBDA { return Opaque(table[i]); });
   }
 };
 

@@ -61,6 +61,14 @@ JAXPACK_INLINE void Store(void* to, V vector) {
   __builtin_memcpy(to, &vector, sizeof(V));
 }
 
+// Returns `value`, and hides where it came from. GCC would otherwise keep every address that
+// it can work out early, until it runs out of registers.
+template <bool When = true, typename T>
+JAXPACK_INLINE T Opaque(T value) {
+  if constexpr (When) asm volatile("" : "+r"(value));
+  return value;
+}
+
 template <typename F, int... I>
 JAXPACK_INLINE void UnrollOver(F f, std::integer_sequence<int, I...>) {
   (f(std::integral_constant<int, I>{}), ...);

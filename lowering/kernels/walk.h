@@ -13,15 +13,18 @@ namespace {
 // whether its writes have a distance.
 enum class Ahead { kNone, kReads, kNearReads, kBoth, kFarBoth, kAsk };
 
+JAXPACK_INLINE uintptr_t Address(const void* pointer) {
+  return reinterpret_cast<uintptr_t>(pointer);
+}
+
 // A prefetch may point outside its buffer, which pointer arithmetic may not.
 template <bool ForWrite, Ahead Sides = Ahead::kAsk>
 JAXPACK_INLINE void Prefetch(const char* address, uint64_t ahead) {
   const bool writes = Sides == Ahead::kAsk ? ahead != 0 : Sides >= Ahead::kBoth;
   if (ForWrite ? !writes : Sides == Ahead::kNone) return;
   constexpr bool kIsNear = ForWrite ? Sides != Ahead::kFarBoth : Sides == Ahead::kNearReads;
-  __builtin_prefetch(
-      reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(address) + ahead),
-      ForWrite && kIsNear, kIsNear ? 3 : 2);
+  __builtin_prefetch(reinterpret_cast<const char*>(Address(address) + ahead), ForWrite && kIsNear,
+                     kIsNear ? 3 : 2);
 }
 
 template <Ahead Sides>
