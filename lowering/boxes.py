@@ -71,10 +71,12 @@ def pack_boxes(layout: Layout, width: int) -> Iterator[Box]:
 
 def unpack_boxes(layout: Layout, width: int) -> Iterator[Box]:
     """The copies of `pack_boxes` with the sides swapped."""
-    for box in pack_boxes(layout, width):
-        if not box.is_fill:
-            loops = tuple(loop._replace(read=loop.write, write=loop.read) for loop in box.loops)
-            yield Box(box.write, box.read, loops)
+    return (swapped(box) for box in pack_boxes(layout, width) if not box.is_fill)
+
+
+def swapped(box: Box) -> Box:
+    loops = tuple(loop._replace(read=loop.write, write=loop.read) for loop in box.loops)
+    return Box(box.write, box.read, loops)
 
 
 def without_padded_loop(box: Box, writes_padding: bool) -> Iterator[Box]:

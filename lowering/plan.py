@@ -15,6 +15,7 @@ from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.drains import drained_nests
 from jaxpack.lowering.hints import hints_for, prefetched_sides
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
+from jaxpack.lowering.short_rows import short_row_nests
 
 _FORMAT = 1  # kFormat in kernels/plan.cc.
 
@@ -43,6 +44,9 @@ def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]
     both_sides = width * (math.prod(layout.shape) + math.prod(layout.packed_shape))
     streams = cpu.is_amd and both_sides >= tuning.L3_CACHE
     found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, streams)]
+    moved = width * math.prod(layout.packed_shape)
+    if moved >= tuning.RELAY and total_cycles(found) > tuning.SLOW_SHORT_ROWS * moved:
+        found = min(found, short_row_nests(layout, width, packs, cpu) or found, key=total_cycles)
     return tuple(in_step(found))
 
 

@@ -18,7 +18,7 @@ from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.loop_order import lengthen_streams
 from jaxpack.lowering.nests import Nest, box_nests, nest_around, total_cycles
 
-_SCRATCH = 32 << 10  # kScratchBytes in kernels/nest.h.
+SCRATCH = 32 << 10  # kScratchBytes in kernels/nest.h.
 
 
 def two_leg_relay(box: Box, width: int) -> tuple[Nest, list[Box]] | None:
@@ -38,16 +38,21 @@ def two_leg_relay(box: Box, width: int) -> tuple[Nest, list[Box]] | None:
 def tile(box: Box, width: int, size: int) -> Carving:
     """A part of `box` of about `size` bytes that is about as long on both sides."""
     square = Carving(box)
+    grow(square, width, size)
+    return square
+
+
+def grow(square: Carving, width: int, size: int) -> None:
+    """Takes loops until `square` is such a part."""
     for stream in (math.isqrt(tuning.RELAY), size):
         lengthen_streams(square, width, size, read=stream, write=stream)
     # Where both streams end early, more of them spread the cost of starting the legs.
     while square.free and (steps := size // (width * square.points())) >= tuning.EMPTIEST_RELAY:
         square.take(min(square.free, key=lambda loop: loop.read), steps, "read")
-    return square
 
 
 def fits(tile: Carving, width: int) -> bool:
-    return width * tile.points() <= _SCRATCH and not any(loop.padding for loop in tile.free)
+    return width * tile.points() <= SCRATCH and not any(loop.padding for loop in tile.free)
 
 
 def leg_boxes(order: Sequence[Loop], width: int, packs: bool) -> tuple[Box, Box]:

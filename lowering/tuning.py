@@ -41,6 +41,10 @@ SHORT_PADDING = 32
 SLOW_BLOCK = 0.3
 # A relay's scratch buffer shares the L1 cache with the lines that pass through it.
 RELAY = 16 << 10
+# A ragged row up to this long has an edge in most of its cache lines.
+SHORT_ROW = 256
+# Plans for such rows that take more cycles a byte may be slower than padding them in a relay.
+SLOW_SHORT_ROWS = 0.2
 # A tile that would fit in it this many times spends too long on starting its legs.
 EMPTIEST_RELAY = 4
 

@@ -46,6 +46,8 @@ def cases(seed, count):
     yield Spec((5, 7, 3, 5, 3, 7), (), (), (4, 1, 3, 0, 5, 2)), DTYPES[1]
     yield Spec((70, 130, 3, 3), (0, 1), (16, 4)), DTYPES[0]  # Relays.
     yield Spec((2, 56, 98, 3), (1, 2), (14, 14)), DTYPES[1]
+    yield Spec((7, 1500, 3), (0, 2), (2, 2)), DTYPES[0]  # Short rows, padded in a relay.
+    yield Spec((33, 100, 8, 2), (0, 2), (4, 7)), DTYPES[0]
     yield Spec((64, 24, 3), (), (), (1, 0, 2)), DTYPES[0]  # Permutes of 16 registers.
     yield Spec((6, 1024), (0,), (2,)), DTYPES[0]  # And of 2.
     yield Spec((6, 1024), (0,), (2,)), DTYPES[1]
