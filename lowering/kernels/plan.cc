@@ -71,9 +71,12 @@ bool HasDensePieces(const Nest& nest, int64_t ways) {
 }
 
 bool HasAdjacentColumns(const Nest& nest, int64_t ways) {
-  const int64_t* piece = nest.pieces.data;
-  for (int64_t i = 0; i < nest.pieces.size; ++i) {
-    if (i % ways && Wide{piece[i]} - piece[i - 1] != nest.rows.size * nest.width) return false;
+  const int64_t column = nest.rows.size * nest.width;
+  for (int64_t first = 0; first < nest.pieces.size; first += ways) {
+    const int64_t* lane = nest.pieces.data + first;
+    for (int64_t i = 1; i < ways; ++i) {
+      if (Wide{lane[i]} - lane[i - 1] != column) return false;
+    }
   }
   return nest.length % kLane == 0;
 }
