@@ -19,6 +19,8 @@ class Hint(enum.IntFlag):
     NEAR: prefetch reads into the L1 cache, not the L2.
     FEW_ROWS: store to no more rows at once than a cache set holds, even in whole lines.
     FAR_WRITES: prefetch writes into the L2 cache, not the L1.
+
+    Gathers, shuffles and streams ignore them.
     """
 
     NEAR = 1

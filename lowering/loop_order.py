@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from jaxpack.lowering import boxes, tuning
@@ -50,8 +51,10 @@ def lengthen_streams(carving: Carving, width: int, most_bytes: int, read: int, w
 
 
 def prefetch_ahead(block: Block, loops: Sequence[Loop], block_bytes: int) -> tuple[int, int]:
-    """The offsets of the block that runs about `PREFETCH_DISTANCE` bytes later."""
-    steps = -(-tuning.PREFETCH_DISTANCE // block_bytes)
+    """The offsets of the block that runs one prefetch distance later."""
+    is_cached = block_bytes * math.prod(loop.size for loop in loops) <= tuning.LARGEST_CACHED_RESULT
+    distance = tuning.PREFETCH_DISTANCE if is_cached else tuning.MEMORY_PREFETCH_DISTANCE
+    steps = -(-distance // block_bytes)
     if _is_long_run(block) and len(loops) > 1:
         inner, outer = loops[:2]
         # A leap along a short loop often passes its end. The next sweep's runs are all known.

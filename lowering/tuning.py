@@ -84,7 +84,9 @@ SMALL_BLOCK = 256
 CACHE_TILE = 128 << 10
 # Software prefetch runs this far ahead of the copy, in bytes moved.
 PREFETCH_DISTANCE = 2 << 10
-# Or one innermost loop ahead, if the L1 cache holds what that loop reads twice over.
+# Lines from memory take longer to come than those from the L3 cache.
+MEMORY_PREFETCH_DISTANCE = 8 << 10
+# Long runs prefetch one innermost loop ahead, if the L1 cache holds that loop's reads twice over.
 SHORT_SWEEP = 16 << 10
 # Up to here a result's lines are often in the L3 cache, where AMD cores lose by prefetching them.
 LARGEST_CACHED_RESULT = 8 << 20

@@ -39,6 +39,7 @@ def cases(seed, count):
     for dtype in DTYPES[1:3]:
         yield Spec((29, 157), (0,), (14,)), dtype
     yield Spec((25, 157), (0,), (12,)), DTYPES[1]
+    yield Spec((3, 3, 135), (1, 2), (2, 2)), DTYPES[3]  # Whole lanes, in one row and its padding.
     yield Spec((3, 9000), (1,), (9100,)), DTYPES[2]
     for run in (3, 5, 7, 12, 15):
         yield Spec((33, 9 * run), (0, 1), (16, run)), DTYPES[0]  # Gathers of each width.

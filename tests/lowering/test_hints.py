@@ -34,6 +34,14 @@ def test_a_leg_does_not_prefetch_its_next_tile_over_the_scratch_buffer():
     assert hints_for(relay.legs[0].block, True, STREAMING) == ~Hint.NEAR
 
 
+def test_arrays_that_come_from_memory_prefetch_further_ahead():
+    def write_ahead(pixels):
+        (nest,) = plan.nests(layout_of(Spec((pixels, 3), (1,), (4,))), 1, True, PERMUTING)
+        return nest.ahead[1]
+
+    assert (write_ahead(1 << 20), write_ahead(4 << 20)) == (2048, 8192)
+
+
 def test_long_runs_prefetch_the_next_row_unless_a_row_is_too_long():
     def ahead(columns):
         spec = Spec((512, columns), (1, 0), (48, 1), (1, 0))
@@ -41,4 +49,4 @@ def test_long_runs_prefetch_the_next_row_unless_a_row_is_too_long():
         return nest.ahead
 
     assert ahead(48 * 40) == (192, 192 * 40)
-    assert ahead(48 * 400) == (11 * 512 * 192, 11 * 192)
+    assert ahead(48 * 400) == (43 * 512 * 192, 43 * 192)

@@ -1,3 +1,7 @@
+import pathlib
+import re
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -38,6 +42,13 @@ def test_permutes_are_planned_only_for_instruction_sets_that_have_them():
     for level in native.simd_levels():
         with native.forced_simd_level(level):
             assert native.cpu().narrowest_permute == {"avx512": 2, "avx512vbmi": 1}.get(level, 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc/cpuinfo")
+def test_the_amd_family_is_the_one_that_linux_reports():
+    info = pathlib.Path("/proc/cpuinfo").read_text()
+    family = re.search(r"AuthenticAMD\s+cpu family\s*: (\d+)", info)
+    assert native.cpu().amd_family == (int(family[1]) if family else 0)
 
 
 def test_high_rank():

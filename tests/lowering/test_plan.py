@@ -4,6 +4,7 @@ import pytest
 
 from jaxpack.lowering import plan
 from jaxpack.lowering.blocks import Kind
+from jaxpack.lowering.boxes import PADDING_ROW
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.rounds import registers_for
 from tests.lowering.kernel_cases import (
@@ -83,6 +84,14 @@ def test_short_padding_goes_with_its_elements_though_other_tiles_are_ragged():
 def test_padding_is_skipped_where_the_elements_move_faster_without_it():
     (nest,) = plan.nests(layout_of(Spec((608, 63, 4), (1,), (64,))), 4, False, PLAIN)
     assert (nest.block.kind, len(nest.block.rows)) == (Kind.INTERLEAVE, 4)
+
+
+@pytest.mark.parametrize(
+    "spec", [Spec((1024, 32, 6), (2, 0, 1), (2, 16, 64)), Spec((64, 16, 1024), (1,), (32,))]
+)
+def test_whole_lines_of_padding_are_filled_and_not_transposed(spec):
+    nests = plan.nests(layout_of(spec), 4, True, PERMUTING)
+    assert not any(PADDING_ROW in each.block.rows for nest in nests for each in (nest, *nest.legs))
 
 
 def test_rows_of_3x3_weights_fill_whole_lanes():
