@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.nests import Nest, box_nests, nest_around, permute_cycles, total_cycles
@@ -56,4 +56,5 @@ def _moves_lines(block: Block) -> bool:
     """Whether a network needs no more shuffles than a permute. Its larger block then wins."""
     is_network = block.kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE)
     shortest = min(block.length, len(block.rows) * block.width)
-    return is_network and block.width >= tuning.WORD and shortest >= tuning.CACHE_LINE
+    # Whole lanes from memory are faster in a permute, which reads fewer rows at once.
+    return is_network and tuning.WORD <= block.width < LANE and shortest >= tuning.CACHE_LINE

@@ -109,6 +109,7 @@ def test_rows_of_3x3_weights_fill_whole_lanes():
         (Spec((1500, 768), (0, 1), (6, 1)), 4, 4),
         (Spec((2000, 14, 13), (), (), (0, 2, 1)), 4, 4),
         (Spec((4096, 3), (1,), (4,)), 1, 1),
+        (Spec((512, 8, 128), (0, 2), (16, 8)), 2, 4),
     ],
 )
 @pytest.mark.parametrize("packs", [True, False])
