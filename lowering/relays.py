@@ -18,7 +18,7 @@ from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.loop_order import lengthen_streams
 from jaxpack.lowering.nests import Nest, box_nests, nest_around, total_cycles
 
-SCRATCH = 32 << 10  # kScratchBytes in kernels/nest.h.
+_SCRATCH = 32 << 10  # kScratchBytes in kernels/nest.h.
 
 
 def two_leg_relay(box: Box, width: int) -> tuple[Nest, list[Box]] | None:
@@ -52,7 +52,7 @@ def grow(square: Carving, width: int, size: int) -> None:
 
 
 def fits(tile: Carving, width: int) -> bool:
-    return width * tile.points() <= SCRATCH and not any(loop.padding for loop in tile.free)
+    return width * tile.points() <= _SCRATCH and not any(loop.padding for loop in tile.free)
 
 
 def leg_boxes(order: Sequence[Loop], width: int, packs: bool) -> tuple[Box, Box]:

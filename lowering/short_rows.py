@@ -45,33 +45,41 @@ def short_row_nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> list[N
     for whole in boxes.pack_boxes(dataclasses.replace(layout, shape=shape), width):
         for box in boxes.without_padded_loop(whole, writes_padding=True):
             if not box.is_fill:
-                found += _relays(box, row, width, packs, cpu)
+                tiles = list(_tiles(box, row, width))
+                if not all(relays.fits(tile, width) for tile in tiles):
+                    return None
+                found += (_relay(tile, row, width, packs, cpu) for tile in tiles)
             elif packs:
                 found += box_nests(box, width, packs)
-    return found if all(n.block.length <= relays.SCRATCH for n in found if n.legs) else None
+    return found
 
 
-def _relays(box: Box, row: _Row, width: int, packs: bool, cpu: Cpu) -> Iterator[Nest]:
-    """For a box that packs the padded source, whichever way the relays run."""
+def _tiles(box: Box, row: _Row, width: int) -> Iterator[Carving]:
+    """Tiles of whole rows that cover a box of the padded source."""
     in_row = [loop for loop in box.loops if loop.read < row.padded and loop.size > 1]
     others = tuple(loop for loop in box.loops if loop.read >= row.padded)
     tile = Carving(box._replace(loops=(*in_row, *boxes.merged(box._replace(loops=others)).loops)))
     for loop in in_row:
         tile.take_exactly(loop, loop.size)
     relays.grow(tile, width, tuning.RELAY)
+    yield tile
+    for leftover in tile.leftovers:
+        yield from _tiles(leftover, row, width)
 
+
+def _relay(tile: Carving, row: _Row, width: int, packs: bool, cpu: Cpu) -> Nest:
+    """For a tile that packs the padded source, whichever way the relay runs."""
     order = sorted(tile.taken, key=lambda loop: loop.read)
     to_scratch, from_scratch = relays.leg_boxes(order, width, packs=True)
     pad = Loop(row.padded // width, width, width, (row.padded - row.real) // width)
-    rows = (loop._replace(read=row.unpadded(loop.read)) for loop in to_scratch.loops[len(in_row) :])
+    across = (loop for loop in to_scratch.loops if loop.read >= row.padded)
+    rows = (loop._replace(read=row.unpadded(loop.read)) for loop in across)
     legs = [Box(0, 0, (pad, *rows)), from_scratch]
     free = (loop._replace(read=row.unpadded(loop.read)) for loop in tile.free)
-    around = Box(row.unpadded(box.read), box.write, tuple(free))
+    around = Box(row.unpadded(tile.box.read), tile.box.write, tuple(free))
     if not packs:
         legs, around = [boxes.swapped(leg) for leg in reversed(legs)], boxes.swapped(around)
     fill, drain = (unrelayed_nests(leg, width, packs, cpu) for leg in legs)
     size = width * tile.points()
     # To the loops around it, a tile is one element.
-    yield relays.relay(Carving(around), size, size, fill, drain, "write")
-    for leftover in tile.leftovers:
-        yield from _relays(leftover, row, width, packs, cpu)
+    return relays.relay(Carving(around), size, size, fill, drain, "write")
