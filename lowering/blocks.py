@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxpack.lowering import tuning
-from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side, crowding, offsets
+from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side, cache_lines, crowding, offsets
 from jaxpack.lowering.carving import Carving
 
 LANE = 16
@@ -119,7 +119,7 @@ def _gather(carving: Carving, width: int, packs: bool) -> Block | None:
     rows = offsets(loops, "read")
     if len(rows) < tuning.FEWEST_GATHER_RUNS:
         return None
-    return Block(Kind.GATHER, length, rows=ints(rows), lines=_lines(rows))
+    return Block(Kind.GATHER, length, rows=ints(rows), lines=ints(cache_lines(rows)))
 
 
 def _network(carving: Carving, width: int, packs: bool) -> Block | None:
@@ -158,7 +158,10 @@ def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, 
             block = tuning.SCATTERING_BLOCK if scatters else tuning.NARROW_BLOCK
             goal = max(goal, block // column)
             if scatters and side == "read":
-                goal = counts[side] * _uncrowded_steps(carving, loop, -(-goal // counts[side]))
+                steps, most = -(-goal // counts[side]), tuning.MOST_CROWDED_PIECES
+                while steps > 1 and carving.crowding_with(loop, steps, "write") > most:
+                    steps //= 2
+                goal = counts[side] * steps
         if loop and loop.padding and (side != packed_side or loop.size > tuning.MOST_PADDED_ROWS):
             loop = None
         if loop is None or counts[side] * 2 > goal:
@@ -167,16 +170,6 @@ def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, 
         chains[side].append(carving.take(loop, -(-goal // counts[side]), side))
         counts[side] *= chains[side][-1].size
     return chains
-
-
-def _uncrowded_steps(carving: Carving, loop: Loop, steps: int) -> int:
-    """Halves `steps` of `loop` until the lines that they write do not crowd a cache set."""
-    while steps > 1:
-        written = offsets([*carving.taken, loop._replace(size=min(steps, loop.size))], "write")
-        if crowding(written) <= tuning.MOST_CROWDED_PIECES:
-            break
-        steps //= 2
-    return steps
 
 
 def _row_cost(chain: Sequence[Loop], side: Side, width: int) -> tuple[int, ...]:
@@ -202,7 +195,7 @@ def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Bl
     if (np.diff(lanes) != width).any():
         return None
     kind = Kind.INTERLEAVE if side == "read" else Kind.DEINTERLEAVE
-    lines = _lines(columns[:, None] + width * np.arange(len(rows)))
+    lines = ints(cache_lines(columns[:, None] + width * np.arange(len(rows))))
     return Block(kind, len(columns) * width, width, 0, ints(rows), ints(lanes[:, 0]), lines)
 
 
@@ -228,7 +221,8 @@ def _shuffle(carving: Carving, width: int, packs: bool) -> Block | None:
     table = [entry for each in lookups for entry in each + [unused] * (windows - len(each))]
     indices = np.concatenate([indices for _, indices in table]).view(np.int64)
     starts = tuple(start for start, _ in table)
-    return Block(Kind.SHUFFLE, length, windows, 0, starts, ints(indices), _lines(sources))
+    lines = ints(cache_lines(sources))
+    return Block(Kind.SHUFFLE, length, windows, 0, starts, ints(indices), lines)
 
 
 def _windows(sources: np.ndarray, last_start: int) -> list[tuple[int, np.ndarray]]:
@@ -241,10 +235,6 @@ def _windows(sources: np.ndarray, last_start: int) -> list[tuple[int, np.ndarray
         windows.append((start, np.where(found, sources - start, 255).astype(np.uint8)))
         left &= ~found
     return windows
-
-
-def _lines(places: np.ndarray) -> tuple[int, ...]:
-    return ints(np.unique(places[places != PADDING_ROW] // tuning.CACHE_LINE) * tuning.CACHE_LINE)
 
 
 def ints(array: np.ndarray) -> tuple[int, ...]:

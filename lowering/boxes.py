@@ -128,10 +128,16 @@ def offsets(loops: Sequence[Loop], side: Side) -> np.ndarray:
     return np.where(real, found, PADDING_ROW)
 
 
+def cache_lines(places: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Where the cache lines start that hold these offsets, in order. Padding rows have none."""
+    lines = np.unique(np.asarray(places, np.int64) // tuning.CACHE_LINE)
+    return lines[lines >= 0] * tuning.CACHE_LINE
+
+
 def crowding(places: Sequence[int] | np.ndarray) -> int:
     """The most cache lines, of those at these offsets, that fall in one of the L1 cache's sets."""
-    lines = np.unique(np.asarray(places, np.int64) // tuning.CACHE_LINE)
-    return int(np.bincount(lines[lines >= 0] % tuning.CACHE_SETS).max(initial=0))
+    sets = cache_lines(places) // tuning.CACHE_LINE % tuning.CACHE_SETS
+    return int(np.bincount(sets).max(initial=0))
 
 
 def strides(shape: Sequence[int], width: int) -> list[int]:

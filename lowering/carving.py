@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from jaxpack.lowering import tuning
-from jaxpack.lowering.boxes import Box, Loop, Side
+from jaxpack.lowering.boxes import Box, Loop, Side, crowding, offsets
 
 
 class Carving:
@@ -30,6 +30,10 @@ class Carving:
 
     def points(self) -> int:
         return math.prod(loop.size for loop in self.taken)
+
+    def crowding_with(self, loop: Loop, steps: int, side: Side) -> int:
+        """The `crowding` on `side` if up to `steps` steps of `loop` were taken too."""
+        return crowding(offsets([*self.taken, loop._replace(size=min(steps, loop.size))], side))
 
     def take(self, loop: Loop, steps: int, side: Side) -> Loop:
         """Takes about `steps` steps of `loop`, or all of it if that is not many more."""

@@ -82,8 +82,7 @@ def _uncrowded_stream(carving: Carving, width: int) -> int:
         return tuning.STREAM
     steps = 2
     while steps < loop.size and steps * span < tuning.STREAM:
-        doubled = loop._replace(size=min(2 * steps, loop.size))
-        if boxes.crowding(boxes.offsets([*carving.taken, doubled], "read")) > tuning.CACHE_WAYS:
+        if carving.crowding_with(loop, 2 * steps, "read") > tuning.CACHE_WAYS:
             return steps * span
         steps *= 2
     return tuning.STREAM
