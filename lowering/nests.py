@@ -15,7 +15,7 @@ from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.loop_order import loops_around, prefetch_ahead
 from jaxpack.lowering.rounds import registers_for
 
-_TALLEST = 9  # kTallest in kernels/network.h.
+_TALLEST = 9  # kTallest in kernels/nest.h.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +71,7 @@ def _uses_one_lane_of_crowded_lines(block: Block) -> bool:
 
 
 def _is_tall(block: Block) -> bool:
-    """Whether `ChooseTall` in kernels/network.h takes the block: its passes do not overlap."""
+    """Whether a network's passes do not overlap; `IsTall` in kernels/plan.cc decides alike."""
     rows, per_lane = len(block.rows), LANE // block.width
     if rows % 2 == 0 or not per_lane < rows <= _TALLEST or block.length % LANE:
         return False

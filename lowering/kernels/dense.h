@@ -13,12 +13,10 @@ template <bool Interleave, typename Pass>
 void MoveDense(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
   constexpr int kRows = Pass::kRows, kAdvance = Pass::kAdvance;
   const int64_t length = nest.length;
-  const int64_t row_ahead = Interleave ? nest.read_ahead : nest.write_ahead;
-  const int64_t piece_ahead = Interleave ? nest.write_ahead : nest.read_ahead;
+  const Prefetcher<!Interleave> for_rows(nest);
+  const Prefetcher<Interleave> for_pieces(nest);
   const int64_t* const rows = nest.rows.data;
   const bool has_padding_rows = nest.has_padding_rows;
-  const bool rows_near = Interleave ? nest.reads_near : nest.writes_near;
-  const bool pieces_near = Interleave ? nest.writes_near : nest.reads_near;
   SpareRow<kStretch<Pass>> spare(buffers);
   int64_t offsets[kRows];  // A local copy can stay in registers.
   Unroll<kRows>([&](auto i) JAXPACK_LAMBDA { offsets[i] = rows[i]; });
@@ -28,15 +26,15 @@ void MoveDense(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t 
       const uintptr_t row_side = Address(Interleave ? from : to) + start;
       const uintptr_t piece_side = Address(Interleave ? to : from) + start * kRows;
       if (has_padding_rows) spare.Substitute({row_side, rows}, offsets);
-      for (int64_t at = 0; row_ahead && at < bytes; at += kCacheLine) {
+      for (int64_t at = 0; for_rows.distance && at < bytes; at += kCacheLine) {
         const ListedPlaces here{row_side + at, offsets};
-        here.PrefetchFirst<!Interleave, kRows>(row_ahead, rows_near);
+        here.PrefetchFirst<kRows>(for_rows);
       }
       for (int64_t at = 0; at < bytes; at += kAdvance) {
         const EvenPlaces<Pass::kPiece> pieces{piece_side + at * kRows};
-        if (piece_ahead) {
-          PrefetchEach<Interleave, (kRows * kAdvance + kCacheLine - 1) / kCacheLine>(
-              pieces.base + piece_ahead, pieces_near, [](int i) { return i * kCacheLine; });
+        if (for_pieces.distance) {
+          for_pieces.template Each<(kRows * kAdvance + kCacheLine - 1) / kCacheLine>(
+              pieces.base, [](int i) { return i * kCacheLine; });
         }
         Pass::Run({row_side + at, offsets}, pieces);
       }

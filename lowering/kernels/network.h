@@ -14,12 +14,10 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
   // If each piece is a column, a row's last pass can start at any element.
   constexpr bool kHasColumns = Ways * Width == kLane;
   const int64_t length = nest.length;
-  const int64_t row_ahead = Interleave ? nest.read_ahead : nest.write_ahead;
-  const int64_t piece_ahead = Interleave ? nest.write_ahead : nest.read_ahead;
+  const Prefetcher<!Interleave> for_rows(nest);
+  const Prefetcher<Interleave> for_pieces(nest);
   const Table rows = nest.rows, pieces = nest.pieces, lines = nest.lines;
   const bool has_padding_rows = nest.has_padding_rows;
-  const bool rows_near = Interleave ? nest.reads_near : nest.writes_near;
-  const bool pieces_near = Interleave ? nest.writes_near : nest.reads_near;
   SpareRow<kStretch<Pass>> spare(buffers);
 
   // The table's last lane overlaps the one before it, and so repeats some columns.
@@ -46,9 +44,9 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
         const ListedPlaces here{own.base + at, own.offsets};
         // Prefetching as many lines as are moved spreads the misses.
         if (at % kCacheLine == 0) {
-          if (row_ahead) here.PrefetchFirst<!Interleave, kRows>(row_ahead, rows_near);
+          if (for_rows.distance) here.PrefetchFirst<kRows>(for_rows);
           if (lines.data + lines.size - line.offsets >= kRows) {
-            line.PrefetchFirst<Interleave, kRows>(piece_ahead, pieces_near);
+            line.PrefetchFirst<kRows>(for_pieces);
             line.offsets += kRows;
           }
         }
@@ -73,7 +71,7 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
       }
     }
     for (; line.offsets < lines.data + lines.size; ++line.offsets) {
-      line.PrefetchFirst<Interleave, 1>(piece_ahead, pieces_near);
+      line.PrefetchFirst<1>(for_pieces);
     }
   });
 }
@@ -104,13 +102,10 @@ MoveBlocks ChoosePass(const Nest& nest) {
   }
 }
 
-constexpr int kTallest = 9;
-
-// Null unless the rows are those of a small convolution, and would overlap in other passes.
 template <bool Interleave, int Width, int Rows = kTallest>
 MoveBlocks ChooseTall(const Nest& nest) {
   if constexpr (Rows * Width <= kLane) {
-    return nullptr;
+    return nullptr;  // Not reached: such rows are not tall.
   } else {
     if (nest.rows.size != Rows) return ChooseTall<Interleave, Width, Rows - 2>(nest);
     if constexpr (kWidestVector == 64) {
@@ -142,7 +137,7 @@ MoveBlocks ChooseNetwork(const Nest& nest) {
   } else {
     if (nest.width > Width) return ChooseNetwork<Interleave, 2 * Width>(nest);
     MoveBlocks special = ChooseDense<Interleave, Width>(nest);
-    if (!special && nest.has_adjacent_columns) special = ChooseTall<Interleave, Width>(nest);
+    if (!special && nest.is_tall) special = ChooseTall<Interleave, Width>(nest);
     return special ? special : ChoosePass<Interleave, Width>(nest);
   }
 }

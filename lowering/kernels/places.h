@@ -9,17 +9,29 @@
 namespace jaxpack {
 namespace {
 
-// Prefetches base + offset(i) for i below Count, with one test for them all.
-template <bool ForWrite, int Count, typename F>
-JAXPACK_INLINE void PrefetchEach(uintptr_t base, bool near, F offset) {
-  auto prefetch = [&](auto sides) JAXPACK_LAMBDA {
-    Unroll<Count>([&](auto i) JAXPACK_LAMBDA {
-      Prefetch<ForWrite, decltype(sides)::value>(reinterpret_cast<const char*>(base), offset(i));
-    });
-  };
-  if (near) return prefetch(AheadConstant<ForWrite ? Ahead::kBoth : Ahead::kNearReads>{});
-  prefetch(AheadConstant<Ahead::kFarBoth>{});
-}
+// Prefetches for one side of a nest.
+template <bool ForWrite>
+struct Prefetcher {
+  const int64_t distance;
+  const bool near;
+
+  explicit Prefetcher(const Nest& nest)
+      : distance(ForWrite ? nest.write_ahead : nest.read_ahead),
+        near(ForWrite ? nest.writes_near : nest.reads_near) {}
+
+  // Ahead of base + offset(i) for i below Count, with one test for them all.
+  template <int Count, typename F>
+  JAXPACK_INLINE void Each(uintptr_t base, F offset) const {
+    const char* const ahead = reinterpret_cast<const char*>(base + distance);
+    auto prefetch = [&](auto sides) JAXPACK_LAMBDA {
+      Unroll<Count>([&](auto i) JAXPACK_LAMBDA {
+        Prefetch<ForWrite, decltype(sides)::value>(ahead, offset(i));
+      });
+    };
+    if (near) return prefetch(AheadConstant<ForWrite ? Ahead::kBoth : Ahead::kNearReads>{});
+    prefetch(AheadConstant<Ahead::kFarBoth>{});
+  }
+};
 
 struct ListedPlaces {
   uintptr_t base;
@@ -29,11 +41,10 @@ struct ListedPlaces {
     return reinterpret_cast<char*>(base + offsets[i]);
   }
 
-  template <bool ForWrite, int Count>
-  JAXPACK_INLINE void PrefetchFirst(uint64_t ahead, bool near) const {
+  template <int Count, bool ForWrite>
+  JAXPACK_INLINE void PrefetchFirst(Prefetcher<ForWrite> prefetcher) const {
     const int64_t* const table = Opaque(offsets);
-    PrefetchEach<ForWrite, Count>(base + ahead, near,
-                                  [&](int i) JAXPACK_LAMBDA { return Opaque(table[i]); });
+    prefetcher.template Each<Count>(base, [&](int i) JAXPACK_LAMBDA { return Opaque(table[i]); });
   }
 };
 

@@ -70,15 +70,16 @@ bool HasDensePieces(const Nest& nest, int64_t ways) {
   return true;
 }
 
-bool HasAdjacentColumns(const Nest& nest, int64_t ways) {
-  const int64_t column = nest.rows.size * nest.width;
+bool IsTall(const Nest& nest, int64_t ways) {
+  const int64_t rows = nest.rows.size, column = rows * nest.width;
+  if (rows % 2 == 0 || rows <= ways || rows > kTallest || nest.length % kLane) return false;
   for (int64_t first = 0; first < nest.pieces.size; first += ways) {
     const int64_t* lane = nest.pieces.data + first;
     for (int64_t i = 1; i < ways; ++i) {
       if (Wide{lane[i]} - lane[i - 1] != column) return false;
     }
   }
-  return nest.length % kLane == 0;
+  return true;
 }
 
 int64_t UncrowdedRows(Table rows) {
@@ -103,7 +104,7 @@ bool MeasureNetwork(Nest& nest, Reach& reach) {
   nest.has_padding_rows = padded > 0;
   nest.uncrowded_rows = UncrowdedRows(nest.rows);
   nest.has_dense_pieces = HasDensePieces(nest, ways);
-  nest.has_adjacent_columns = HasAdjacentColumns(nest, ways);
+  nest.is_tall = IsTall(nest, ways);
   if (nest.kind == kInterleave) {
     reach = {rows_end, pieces_end, Wide{nest.length} * nest.rows.size};
   } else {
