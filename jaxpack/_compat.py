@@ -84,9 +84,12 @@ def support_unreduced(primitive: Any) -> None:
     primitive.to_lojax = on_partial_sums
 
 
-def keeps_nans(dtype: Any) -> bool:
-    """Whether XLA's CPU code moves the NaNs of this narrow float without rewriting them."""
-    return dtype.itemsize == 2 and jaxlib_is_at_least("0.12.2")
+def keeps_nans(dtype: Any, only_transposes: bool) -> bool:
+    """Whether XLA's CPU code moves the NaNs of this narrow float without rewriting them.
+
+    It widens 8-bit floats for any op but a reshape or a transpose.
+    """
+    return (dtype.itemsize == 2 or only_transposes) and jaxlib_is_at_least("0.12.2")
 
 
 def nan_guard(dtype: Any) -> Callable[[Any], Any]:

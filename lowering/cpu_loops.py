@@ -1,92 +1,103 @@
-"""Transposes shaped so that XLA's CPU compiler emits a good loop for them.
+"""Portable ops in the loops that `loop_shapes.py` asks for.
 
-XLA loops over the shape at the root of a fusion. A reshape after a transpose becomes
-that root, and the loop then divides at every element. A call that is inlined after
-fusion keeps the reshapes out, and lets us choose the loop's shape.
+XLA would fuse the last reshape into an op, and loop over the shape that this leaves. A call
+that is inlined after fusion keeps it out, and so lets us choose the shape.
 """
 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from jaxpack import _compat
 from jaxpack._layout import Layout, Shape
 from jaxpack.lowering import stablehlo
+from jaxpack.lowering.loop_shapes import Loops, word_size
 
-_WORD = 8  # Bytes.
-
-_Shaped: TypeAlias = tuple[Shape, Callable[[Any], jax.Array]]  # What to read, and how to move it.
-Loop: TypeAlias = Callable[[Shape, list[int], Any], _Shaped]
+_Move: TypeAlias = Callable[..., jax.Array]
 
 
-def pack_in_words(x: Any, *padding: Any, layout: Layout) -> jax.Array:
-    shape, move = in_words(*stablehlo.transposition(layout, True), x.dtype)
-    split = lax.reshape(stablehlo.pad(x, padding, layout), shape)
-    return lax.reshape(move(split), layout.packed_shape)
+def isolated(move: _Move, packs: bool) -> _Move:
+    """Runs `move`, which may leave its result in any shape, so that XLA fuses it with nothing."""
+
+    def move_apart(x: Any, *padding: Any, layout: Layout) -> jax.Array:
+        if not layout.pads:
+            x, padding = x.reshape(stablehlo.transposition(layout, packs)[0]), ()
+        moved = _compat.unfused_jit(functools.partial(move, layout=layout))(x, *padding)
+        # XLA gives a new axis of size 1 a layout that costs a copy, unless the operand is flat.
+        flat = lax.optimization_barrier(moved.ravel())
+        return lax.reshape(flat, layout.packed_shape if packs else layout.shape)
+
+    return move_apart
+
+
+def in_tiles(x: Any, *, layout: Layout, packs: bool) -> jax.Array:
+    """A plain transpose, which XLA moves in register tiles of up to 8 elements a side."""
+    return lax.transpose(x, stablehlo.transposition(layout, packs)[1])
+
+
+def in_rows(x: Any, *padding: Any, layout: Layout, packs: bool) -> jax.Array:
+    """Nested loops, with a group of the last axis unrolled inside the one that is vectorised."""
+    loops = Loops.of(layout, packs)
+    if not layout.pads:
+        return _transpose_untiled(x, stablehlo.transposition(layout, packs)[1]).reshape(loops.shape)
+    if packs:
+        return _pack_in_parts(x, padding, layout, loops, sorted(loops.tested_dims))
+    return stablehlo.unpack_by_transpose(x, layout=layout, merge=True).reshape(loops.shape)
 
 
 def unpack_in_words(y: Any, *, layout: Layout) -> jax.Array:
-    shape, move = in_words(*stablehlo.transposition(layout, False), y.dtype)
-    return stablehlo.trim(move(lax.reshape(y, shape)), layout)
-
-
-def isolated(x: Any, *_: Any, layout: Layout, packs: bool, loop: Loop) -> jax.Array:
-    """Packs or unpacks a layout without padding, in a loop that XLA fuses with nothing."""
-    shape, move = loop(*stablehlo.transposition(layout, packs), x.dtype)
-    moved = _compat.unfused_jit(move)(x.reshape(shape))
-    # XLA gives a new axis of size 1 a layout that costs a copy, unless the operand is flat.
-    flat = lax.optimization_barrier(moved.ravel())
-    return lax.reshape(flat, layout.packed_shape if packs else layout.shape)
-
-
-def elements_per_word(size: int, width: int) -> int:
-    """How many of `size` elements, of `width` bytes each, can move as one integer."""
-    return math.gcd(size, max(1, _WORD // width))
-
-
-def in_tiles(shape: Shape, permutation: list[int], dtype: Any) -> _Shaped:
-    """A plain transpose, which XLA moves in register tiles of up to 8 elements a side."""
-    return shape, functools.partial(stablehlo.on_bits(lax.transpose), permutation=permutation)
-
-
-def in_rows(shape: Shape, permutation: list[int], dtype: Any) -> _Shaped:
-    """A transpose in nested loops, whose innermost LLVM vectorises."""
-    return shape, functools.partial(_transpose_untiled, permutation=permutation)
-
-
-def in_words(shape: Shape, permutation: list[int], dtype: Any) -> _Shaped:
-    """A transpose with one word split off the axis that is written last."""
-    last = permutation[-1]
-    count = elements_per_word(shape[last], dtype.itemsize)
-    if count < shape[last]:
-        shape = (*shape[:last], shape[last] // count, count, *shape[last + 1 :])
-        permutation = [axis + (axis > last) for axis in permutation] + [last + 1]
-    return shape, functools.partial(_transpose_words, permutation=permutation)
+    """One loop over each ragged row, which gathers up to 8 bytes at a time."""
+    shape, permutation = stablehlo.transposition(layout, False)
+    count = word_size(shape[-1], y.dtype.itemsize)
+    split = lax.reshape(y, (*shape[:-1], shape[-1] // count, count))
+    return stablehlo.trim(_as_words(lax.transpose(split, [*permutation, len(shape)])), layout)
 
 
 def _transpose_untiled(x: Any, permutation: Sequence[int]) -> jax.Array:
-    """Swaps each element's halves and back: XLA tiles no loop with shifts, and LLVM drops them."""
-    unsigned = np.dtype(f"uint{8 * x.dtype.itemsize}")
-    half = unsigned.type(4 * x.dtype.itemsize)
+    """Reverses an axis and back: XLA tiles no loop with a reverse, and the indices cancel.
 
-    def swapped(bits: jax.Array) -> jax.Array:
-        return (bits << half) | (bits >> half)
-
-    moved = lax.transpose(swapped(lax.bitcast_convert_type(x, unsigned)), permutation)
-    return lax.bitcast_convert_type(swapped(moved), x.dtype)
+    Arithmetic would do that too, but JAX hands a program that has any to another thread.
+    """
+    if x.dtype.itemsize == 1 and jnp.issubdtype(x.dtype, jnp.floating):
+        return lax.transpose(x, permutation)  # XLA tiles none of these, and would widen them.
+    return lax.rev(lax.transpose(lax.rev(x, permutation[:1]), permutation), [0])
 
 
-def _transpose_words(x: Any, permutation: Sequence[int]) -> jax.Array:
+def _pack_in_parts(
+    x: Any, padding: Sequence[Any], part: Layout, loops: Loops, ragged: Sequence[int]
+) -> jax.Array:
+    """Packs the edge of each `ragged` dimension apart, so that whole tiles test for no padding."""
+    if not ragged:
+        packed = stablehlo.pack_by_transpose(x, *padding, layout=part, merge=True)
+        return packed.reshape(loops.shape_of(part))
+    dim, *rest = ragged
+    size, tile, tiles = part.shape[dim], part.tile(dim), part.splits[dim][0].size
+    whole, edge = lax.split(x, (size - size % tile, size % tile), dim)
+    parts = (
+        _pack_in_parts(whole, padding, _cut(part, whole.shape, dim, size // tile), loops, rest),
+        _pack_in_parts(edge, padding, _cut(part, edge.shape, dim, tiles - size // tile), loops, ()),
+    )
+    return lax.concatenate(parts, loops.tile_counter(dim))
+
+
+def _cut(layout: Layout, shape: Shape, dim: int, tiles: int) -> Layout:
+    """The layout of a source of `shape` that keeps only `tiles` tiles of `dim`."""
+    lead = layout.splits[dim][0]
+    axes = (tuple(f._replace(size=tiles) if f == lead else f for f in axis) for axis in layout.axes)
+    return Layout(shape, tuple(axes))
+
+
+def _as_words(x: Any) -> jax.Array:
     """Joins the last axis into one integer and parts it again, which LLVM makes one move."""
     bits = 8 * x.dtype.itemsize
-    parts = lax.transpose(lax.bitcast_convert_type(x, f"uint{bits}"), permutation)
+    parts = lax.bitcast_convert_type(x, f"uint{bits}")
     word = np.dtype(f"uint{bits * parts.shape[-1]}").type
     joined = functools.reduce(
         lax.bitwise_or,

@@ -23,11 +23,11 @@ class _Emitter(NamedTuple):
     unpack: Callable[..., jax.Array]
     keeps_bits: bool = False  # Without a cast to integers, which would be a pass of its own.
     needs_x64: bool = False
+    is_isolated: bool = False
 
 
-def _isolated(loop: cpu_loops.Loop, needs_x64: bool = False) -> _Emitter:
-    pack, unpack = (partial(cpu_loops.isolated, packs=packs, loop=loop) for packs in (True, False))
-    return _Emitter(pack, unpack, keeps_bits=True, needs_x64=needs_x64)
+def _isolated(move: Callable[..., jax.Array]) -> _Emitter:
+    return _Emitter(partial(move, packs=True), partial(move, packs=False), is_isolated=True)
 
 
 _EMITTERS = {
@@ -36,10 +36,9 @@ _EMITTERS = {
         partial(stablehlo.pack_by_transpose, merge=True),
         partial(stablehlo.unpack_by_transpose, merge=True),
     ),
-    Form.WORDS: _Emitter(cpu_loops.pack_in_words, cpu_loops.unpack_in_words, needs_x64=True),
+    Form.WORDS: _Emitter(stablehlo.pack_by_transpose, cpu_loops.unpack_in_words, needs_x64=True),
     Form.ISOLATED: _isolated(cpu_loops.in_tiles),
     Form.ISOLATED_ROWS: _isolated(cpu_loops.in_rows),
-    Form.ISOLATED_WORDS: _isolated(cpu_loops.in_words, needs_x64=True),
     Form.UPDATE_SLICE: _Emitter(stablehlo.pack_by_update_slice, stablehlo.unpack_by_slice),
     Form.RESHAPE: _Emitter(stablehlo.pack_by_reshape, stablehlo.unpack_by_slice, keeps_bits=True),
 }
@@ -55,10 +54,13 @@ def emit_form(
 ) -> Any:
     emitter, result = _EMITTERS[form], ctx.avals_out[0]
     move = emitter.pack if packs else emitter.unpack
+    only_transposes = not (layout.pads or form is Form.UPDATE_SLICE or site.is_partitioned)
+    keeps_nans = _compat.keeps_nans(result.dtype, only_transposes) and not site.is_export
     # A needless cast counts as arithmetic, for which JAX hands the program to another thread.
-    is_safe = emitter.keeps_bits or (_compat.keeps_nans(result.dtype) and not site.is_export)
-    if "cpu" in site.platforms and not is_safe:
+    if "cpu" in site.platforms and not (emitter.keeps_bits or keeps_nans):
         move = stablehlo.on_bits(move)
+    if emitter.is_isolated:
+        move = cpu_loops.isolated(move, packs)
     # The emitters see plain types; XLA carries the sharding from end to end.
     plain = [ShapedArray(aval.shape, aval.dtype) for aval in ctx.avals_in]  # type: ignore[attr-defined]
     no_mesh = jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ()))

@@ -8,11 +8,11 @@ import math
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxpack import _compat
 from jaxpack._layout import Layout
-from jaxpack.lowering import cpu_loops, tuning
+from jaxpack.lowering import tuning
+from jaxpack.lowering.loop_shapes import Loops, word_size
 from jaxpack.lowering.neighbours import Neighbours
 from jaxpack.lowering.stablehlo import transposition
 
@@ -26,7 +26,6 @@ class Form(enum.Enum):
     WORDS = "transpose of words"
     ISOLATED = "isolated transpose"
     ISOLATED_ROWS = "isolated transpose of rows"
-    ISOLATED_WORDS = "isolated transpose of words"
     UPDATE_SLICE = "update_slice"
     RESHAPE = "reshape"
 
@@ -40,6 +39,7 @@ class Site:
     is_partitioned: bool = False  # XLA has yet to split the op across devices.
     knows_shards: bool = False  # The types say what each device holds.
     neighbours: Neighbours = Neighbours.NONE
+    has_avx512: bool = False  # The op is known to run with it. LLVM then makes other loops.
 
 
 def portable_form(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form:
@@ -51,7 +51,7 @@ def portable_form(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form:
     is_large = math.prod(layout.packed_shape) * dtype.itemsize >= tuning.SMALLEST_SHAPED_LOOP
     can_shape = site.platforms == ("cpu",) and _compat.has_unfused_jit()
     if can_shape and is_large and jax.dtypes.itemsize_bits(dtype) >= 8:
-        shaped = _shaped_loop(layout, dtype, packs)
+        shaped = _shaped_loop(layout, dtype, packs, site)
         if shaped:
             return shaped
     # Merging pays where it lengthens the run; elsewhere it is as often a loss.
@@ -64,27 +64,64 @@ def _merging_lengthens_run(layout: Layout) -> bool:
     return permutation[-1] == len(shape) - 1 and shape[-1] > last.size
 
 
-def _shaped_loop(layout: Layout, dtype: Any, packs: bool) -> Form | None:
+def _shaped_loop(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form | None:
     """The form of `cpu_loops` that beats XLA's own loop, if one does."""
-    shape, permutation = transposition(layout, packs)
-    width, size = dtype.itemsize, shape[permutation[-1]]  # Of the axis that is written last.
-    is_run, is_power_of_two = permutation[-1] == len(shape) - 1, size.bit_count() == 1
-    has_words = dtype != np.bool_ and cpu_loops.elements_per_word(size, width) > 1
-    is_one_word = has_words and size * width <= tuning.SHORT_WORD
-    if layout.pads:  # Around an isolated loop, the pad or slice would be a second pass.
-        gains = is_one_word if packs else has_words and is_power_of_two
-        return Form.WORDS if is_run and gains else None
-    if not is_run:
-        if is_one_word:
-            return Form.ISOLATED_WORDS if size > 2 else None
-        reads_one_word = shape[-1] * width in (2, tuning.SHORT_WORD)
-        return None if reads_one_word else Form.ISOLATED
-    if size > tuning.LONGEST_UNROLLED and dtype.kind not in "bc":
+    loops, width = Loops.of(layout, packs), dtype.itemsize
+    if len(loops.axes) < 2 or dtype.kind in "bc":
+        return None if layout.pads else Form.ISOLATED
+    if not layout.pads:
+        if loops.is_run:
+            return None if _suits_tiles(loops.last.size, width, packs) else Form.ISOLATED_ROWS
+        return _exact_transpose(loops, width, site)
+    if packs:
+        return Form.ISOLATED_ROWS if _packs_faster_in_rows(layout, loops, width) else None
+    return _ragged_unpack(layout, loops, width, site)
+
+
+def _suits_tiles(run: int, width: int, packs: bool) -> bool:
+    """Whether XLA's own loop is fastest, because a register tile holds several such runs."""
+    is_short = run == 2 or (run, width) == (tuning.TILE_SIDE, 2)
+    return run == tuning.TILED_RUN or (packs and is_short)
+
+
+def _exact_transpose(loops: Loops, width: int, site: Site) -> Form | None:
+    along, (size, stride, *_) = loops.axes[-2:]
+    if loops.interleaves:
+        has_long_narrow_rows = width < tuning.WORD and along.size > tuning.LONGEST_UNROLLED
+        fills_tiles = size == tuning.TILE_SIDE and not has_long_narrow_rows
+        return Form.ISOLATED if fills_tiles else Form.ISOLATED_ROWS
+    if along.stride == 1 and tuning.TILE_SIDE % along.size == tuning.TILE_SIDE % size == 0:
+        return None  # Both axes lie within one tile.
+    # A tile with a partial side needs masks, which are slow before AVX-512.
+    needs_masks = stride < tuning.TILE_SIDE and stride.bit_count() > 1 and not site.has_avx512
+    is_long = size > tuning.LONGEST_UNROLLED
+    shuffles = stride * width <= tuning.SHORT_STRIDE and (is_long or stride < tuning.SHORT_STRIDE)
+    gains = loops.vectorises_last and (needs_masks or shuffles)
+    return Form.ISOLATED_ROWS if gains else Form.ISOLATED
+
+
+def _packs_faster_in_rows(layout: Layout, loops: Loops, width: int) -> bool:
+    tested = loops.tested_dims
+    if loops.last.counts_tiles or any(
+        layout.shape[dim] < tuning.FEWEST_WHOLE_TILES * layout.tile(dim) for dim in tested
+    ):
+        return False
+    if not loops.is_run:
+        return bool(tested) and loops.interleaves
+    if loops.last.size > tuning.LONGEST_UNROLLED:  # Wide elements have masked loads.
+        return bool(tested) and width < tuning.WORD
+    if loops.vectorises_last:
+        return True
+    return bool(tested) and width <= tuning.WORD and loops.last.size != tuning.TILED_RUN
+
+
+def _ragged_unpack(layout: Layout, loops: Loops, width: int, site: Site) -> Form | None:
+    if loops.is_run and loops.vectorises_last:
         return Form.ISOLATED_ROWS
-    if is_power_of_two and size <= tuning.TILE_SIDE:
+    if not site.has_avx512:  # LLVM then often finds the runs in XLA's own loop.
         return None
-    if packs and size * width % tuning.ONE_VECTOR == 0 and _merging_lengthens_run(layout):
-        return None
-    # Partial tiles are slow, and so are whole ones of narrow elements.
-    tiles_well = width >= tuning.WORD and all(side.bit_count() == 1 for side in shape[-3:])
-    return Form.ISOLATED_WORDS if has_words and not tiles_well else Form.ISOLATED
+    if loops.vectorises_last and 0 < loops.last.stride * width <= tuning.SHORT_STRIDE:
+        return Form.ISOLATED_ROWS
+    shape, permutation = transposition(layout, packs=False)
+    has_runs = permutation[-1] == len(shape) - 1 and shape[-1].bit_count() == 1
+    return Form.WORDS if has_runs and word_size(shape[-1], width) > 1 else None

@@ -65,6 +65,11 @@ def cpu() -> Cpu:
     return Cpu(_library().jaxpack_narrowest_permute(), _library().jaxpack_amd_family())
 
 
+def has_avx512() -> bool:
+    """False also where the library is not there to tell."""
+    return native_available() and cpu().narrowest_permute > 0
+
+
 def simd_levels() -> list[str]:
     """The instruction sets that this CPU can run, narrowest first."""
     names = map(_library().jaxpack_simd_name, itertools.count())

@@ -34,12 +34,14 @@ def _lower(
     is_unreduced = bool(operand.sharding.spec.unreduced)
     by_shard = partitioned and bool(mesh.explicit_axes) and not mesh.auto_axes
     local = _sharding.shard_layout(layout, operand if packs else result) if by_shard else layout
+    is_export = module.lowering_parameters.for_export
     site = Site(
         tuple(ctx.platforms or module.platforms),
-        module.lowering_parameters.for_export,
+        is_export,
         partitioned,
         by_shard,
         find_neighbours(),
+        native.has_avx512() and not is_export,
     )
     with errors_from("pack" if packs else "unpack"):
         if is_unreduced and partitioned and not by_shard:

@@ -18,7 +18,7 @@ from jaxpack._layout import Layout, Shape
 
 def pack_by_transpose(x: Any, *padding: Any, layout: Layout, merge: bool = False) -> jax.Array:
     shape, permutation = transposition(layout, True, merge)
-    split = lax.reshape(pad(x, padding, layout), shape)
+    split = lax.reshape(_pad(x, padding, layout), shape)
     return lax.reshape(lax.transpose(split, permutation), layout.packed_shape)
 
 
@@ -35,7 +35,7 @@ def pack_by_update_slice(x: Any, *padding: Any, layout: Layout) -> jax.Array:
 
 
 def pack_by_reshape(x: Any, *padding: Any, layout: Layout) -> jax.Array:
-    return lax.reshape(pad(x, padding, layout), layout.packed_shape)
+    return lax.reshape(_pad(x, padding, layout), layout.packed_shape)
 
 
 def unpack_by_slice(y: Any, *, layout: Layout) -> jax.Array:
@@ -82,7 +82,7 @@ def transposition(layout: Layout, packs: bool, merge: bool = True) -> tuple[Shap
     return tuple(shape[axis] for axis in order), np.argsort(order).tolist()
 
 
-def pad(x: Any, padding: Sequence[Any], layout: Layout) -> Any:
+def _pad(x: Any, padding: Sequence[Any], layout: Layout) -> Any:
     if layout.padded_shape == layout.shape:
         return x
     value = padding[0] if padding else np.zeros((), x.dtype)

@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,8 +29,9 @@ def check(spec, x, value, strategy):
 
 @every_strategy
 @pytest.mark.parametrize("name", DTYPES)
-def test_every_bit_survives_nan_payloads_included(name, strategy):
-    spec, dtype = layouts.ragged_spec(strategy), jnp.dtype(name)
+@pytest.mark.parametrize("shape", [(5, 7), (6, 6)], ids=["ragged", "exact"])
+def test_every_bit_survives_nan_payloads_included(shape, name, strategy):
+    spec, dtype = dataclasses.replace(layouts.ragged_spec(strategy), shape=shape), jnp.dtype(name)
     data = np.random.default_rng(0).integers(0, 256, (*spec.shape, dtype.itemsize), np.uint8)
     data[0], data[1], data[1, :, 0] = 0xFF, 0x7F, 0xFD
     x = (data % 2 if name == "bool" else data).view(dtype)[..., 0]

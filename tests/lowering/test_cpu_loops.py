@@ -1,4 +1,6 @@
 import functools
+import random
+import re
 
 import jax
 import jax.numpy as jnp
@@ -8,10 +10,13 @@ from jax.sharding import PartitionSpec as P
 
 import jaxpack
 from jaxpack import _compat
+from jaxpack.lowering import forms as forms_module
+from jaxpack.lowering import native, tuning
 from jaxpack.lowering.forms import Form, Site, portable_form
+from jaxpack.lowering.loop_shapes import Loops
 from tests.checks import assert_same_bits, ops, stablehlo
 from tests.lowering.kernel_cases import layout_of
-from tests.oracle import Spec
+from tests.oracle import Spec, iota
 
 pytestmark = pytest.mark.skipif(
     not _compat.has_unfused_jit() or jax.default_backend() != "cpu",
@@ -19,12 +24,18 @@ pytestmark = pytest.mark.skipif(
 )
 
 PANELS = Spec((512, 1024), (0, 1), (16, 1))
+PANELS_OF_6 = Spec((510, 1024), (0, 1), (6, 1))
 PATCHES = Spec((4, 224, 224, 3), (1, 2, 3), (14, 14, 3))
 PAIRS = Spec((512, 768), (1, 0), (16, 2), (1, 0))
 QUADS = Spec((512, 768), (1, 0), (16, 4), (1, 0))
 PAGES = Spec((256, 8, 128), (0, 2), (16, 128))
-RAGGED_PAIRS = Spec((1021, 511), (0, 1), (8, 2))
+LATENTS = Spec((8, 16, 64, 64), (1, 2, 3), (16, 2, 2))
+RAGGED_PAIRS = Spec((501, 1000), (1, 0), (16, 2), (1, 0))
 RAGGED_TILES = Spec((1000, 600), (0, 1), (32, 32))
+ODD_ROWS = Spec((1000, 601), (0, 1), (32, 32))
+FEW_TILES = Spec((4000, 72), (0, 1), (8, 32))
+
+PLAIN, TILES, ROWS = Form.TRANSPOSE, Form.ISOLATED, Form.ISOLATED_ROWS
 
 
 def operations(spec, value):
@@ -35,55 +46,145 @@ def operations(spec, value):
     )
 
 
+def random_bits(shape, dtype):
+    data = np.random.default_rng(0).integers(0, 256, (*shape, dtype.itemsize), np.uint8)
+    data.reshape(-1, dtype.itemsize)[1] = 0xFD  # A NaN with a payload, in most float types.
+    return (data % 2 if dtype == np.bool_ else data).view(dtype)[..., 0]
+
+
+def compiled_text(op, shape, dtype):
+    return jax.jit(op).lower(jax.ShapeDtypeStruct(shape, dtype)).compile().as_text()
+
+
 @pytest.mark.parametrize(
-    ("spec", "dtype", "forms"),
+    ("spec", "dtype", "avx512", "forms"),
     [
-        (PANELS, "float32", (Form.ISOLATED, Form.ISOLATED)),
-        (PANELS, "float8_e5m2", (Form.ISOLATED, Form.ISOLATED)),
-        (PATCHES, "bool", (Form.ISOLATED, Form.ISOLATED)),
-        (PATCHES, "complex64", (Form.MERGED_TRANSPOSE, Form.ISOLATED)),
-        (PATCHES, "int8", (Form.ISOLATED_WORDS, Form.ISOLATED_WORDS)),
-        (PATCHES, "float32", (Form.ISOLATED_WORDS, Form.ISOLATED_WORDS)),
-        (PAIRS, "bfloat16", (Form.TRANSPOSE, Form.TRANSPOSE)),
-        (QUADS, "int8", (Form.ISOLATED_WORDS, Form.TRANSPOSE)),
-        (PAGES, "bfloat16", (Form.ISOLATED_ROWS, Form.ISOLATED_ROWS)),
-        (PAGES, "float8_e4m3fn", (Form.ISOLATED_ROWS, Form.ISOLATED_ROWS)),
-        (PAGES, "complex64", (Form.ISOLATED, Form.ISOLATED)),
-        (RAGGED_TILES, "bfloat16", (Form.TRANSPOSE, Form.WORDS)),
-        (RAGGED_PAIRS, "bfloat16", (Form.WORDS, Form.WORDS)),
-        (RAGGED_TILES, "float8_e4m3fn", (Form.TRANSPOSE, Form.WORDS)),
+        (PANELS, "float32", False, (TILES, TILES)),
+        (PANELS, "float8_e5m2", False, (TILES, TILES)),
+        (PANELS_OF_6, "float32", False, (ROWS, ROWS)),
+        (PANELS_OF_6, "float32", True, (ROWS, TILES)),
+        (PATCHES, "bool", False, (TILES, TILES)),
+        (PATCHES, "complex64", False, (TILES, TILES)),
+        (PATCHES, "int8", False, (ROWS, ROWS)),
+        (PAIRS, "bfloat16", False, (ROWS, ROWS)),
+        (QUADS, "int8", False, (ROWS, TILES)),
+        (PAGES, "bfloat16", False, (ROWS, ROWS)),
+        (PAGES, "float8_e5m2", False, (ROWS, ROWS)),
+        (LATENTS, "bfloat16", False, (PLAIN, ROWS)),
+        (RAGGED_PAIRS, "bfloat16", False, (ROWS, PLAIN)),
+        (RAGGED_PAIRS, "bfloat16", True, (ROWS, ROWS)),
+        (RAGGED_TILES, "bfloat16", False, (ROWS, ROWS)),
+        (RAGGED_TILES, "float8_e5m2", False, (ROWS, ROWS)),
+        (ODD_ROWS, "bfloat16", False, (ROWS, PLAIN)),
+        (ODD_ROWS, "float8_e5m2", True, (ROWS, Form.WORDS)),
+        (FEW_TILES, "float32", False, (PLAIN, ROWS)),
     ],
 )
-def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(spec, dtype, forms):
-    dtype = jnp.dtype(dtype)
-    data = np.random.default_rng(0).integers(0, 256, (*spec.shape, dtype.itemsize), np.uint8)
-    x = (data % 2 if dtype == np.bool_ else data).view(dtype)[..., 0]
+def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(
+    spec, dtype, avx512, forms, monkeypatch
+):
+    monkeypatch.setattr(native, "has_avx512", lambda: avx512)
+    jax.clear_caches()
+    x = random_bits(spec.shape, jnp.dtype(dtype))
     y = spec.pack_at_once(x, x.flat[1])
+    site = Site(("cpu",), has_avx512=avx512)
     for op, form, operand, result in zip(
         operations(spec, x.flat[1]), forms, (x, y), (y, x), strict=True
     ):
-        assert portable_form(layout_of(spec), dtype, operand is x, Site(("cpu",))) is form
+        assert portable_form(layout_of(spec), x.dtype, operand is x, site) is form
         lowered = jax.jit(op).lower(operand)
-        is_isolated = form in (Form.ISOLATED, Form.ISOLATED_ROWS, Form.ISOLATED_WORDS)
-        assert ("xla_late" in lowered.as_text()) == is_isolated
-        shifts = form in (Form.WORDS, Form.ISOLATED_ROWS, Form.ISOLATED_WORDS)
-        assert ("shift_left" in lowered.as_text()) == shifts
+        assert ("xla_late" in lowered.as_text()) == (form in (TILES, ROWS))
+        assert ("shift_left" in lowered.as_text()) == (form is Form.WORDS)
         compiled = lowered.compile()
         assert_same_bits(compiled(operand), result)
-        assert not is_isolated or compiled.memory_analysis().temp_size_in_bytes == 0
+        assert compiled.memory_analysis().temp_size_in_bytes < x.nbytes / 8
 
 
-def test_16_bit_floats_are_cast_to_integers_only_for_export():
-    pack, _ = operations(RAGGED_TILES, 0)
-    x = jax.ShapeDtypeStruct(RAGGED_TILES.shape, jnp.bfloat16)
-    assert "bitcast_convert" not in jax.jit(pack).lower(x).as_text()
-    assert "bitcast_convert" in jax.export.export(jax.jit(pack))(x).mlir_module()
+@pytest.mark.parametrize(
+    ("spec", "packs", "loops"),
+    [
+        (PAGES, True, "16,8,16,128"),
+        (Spec((512, 512), (0, 1), (8, 16)), True, "64,32,8,8,2"),
+        (Spec((4, 224, 224, 3), (1, 2, 3), (16, 16, 3)), True, "56,14,16,16,3"),
+        (RAGGED_TILES, True, "32,19,32,16,2"),
+        (RAGGED_TILES, False, "125,8,75,4,2"),
+    ],
+)
+def test_xla_loops_over_the_shape_that_was_asked_for(spec, packs, loops):
+    op = operations(spec, 0)[not packs]
+    text = compiled_text(op, spec.shape if packs else spec.packed_shape, np.uint16)
+    assert set(re.findall(r"= u16\[([\d,]+)\]\S* fusion\(", text)) == {loops}
 
 
-def test_an_isolated_loop_runs_in_branches_shards_and_exports():
-    pack, _ = operations(PATCHES, 0)
-    xs = np.random.default_rng(0).integers(0, 256, (4, *PATCHES.shape), np.uint8)
-    expected = np.stack([PATCHES.pack_at_once(x, 0) for x in xs])
+def test_the_reverses_that_keep_xla_from_its_tiles_reach_the_loop():
+    assert compiled_text(operations(PAGES, 0)[0], PAGES.shape, np.uint16).count(" reverse(") == 2
+
+
+def test_only_edges_that_the_inner_loops_would_test_are_packed_apart():
+    for spec, edges in ((RAGGED_TILES, 1), (RAGGED_PAIRS, 2)):
+        text = compiled_text(operations(spec, 0)[0], spec.shape, np.uint16)
+        assert text.count(" concatenate(") == edges
+
+
+@pytest.mark.parametrize(
+    ("spec", "dtype"), [(PAGES, "float8_e5m2"), (PAIRS, "bfloat16"), (RAGGED_TILES, "bfloat16")]
+)
+def test_loops_do_no_arithmetic_for_which_jax_would_change_threads(spec, dtype):
+    for op, shape in zip(operations(spec, 0), (spec.shape, spec.packed_shape), strict=True):
+        compiled = jax.jit(op).lower(jax.ShapeDtypeStruct(shape, dtype)).compile()
+        assert compiled.cost_analysis().get("flops", 0) < 1000
+
+
+def test_random_layouts_are_right_in_rows(monkeypatch):
+    monkeypatch.setattr(forms_module, "_shaped_loop", rows_where_possible)
+    monkeypatch.setattr(tuning, "SMALLEST_SHAPED_LOOP", 0)
+    jax.clear_caches()
+    rng, edges = random.Random(0), 0
+    for _ in range(60):
+        first = random_spec(rng, [rng.choice([3, 8, 17, 24, 41]) for _ in range(rng.randint(2, 3))])
+        second = random_spec(rng, first.packed_shape, most_tiles=1)
+        tiling = jaxpack.Tiling(*first.layout).then(jaxpack.Tiling(*second.layout))
+        x = iota(first.shape, np.int32)
+        y = second.pack_at_once(first.pack_at_once(x, -7), -7)
+        pack = jax.jit(lambda x, v, t=tiling: t.pack(x, padding_value=v, strategy="portable"))
+        lowered = pack.lower(x, np.int32(-7))
+        edges += "concatenate" in lowered.as_text()
+        assert_same_bits(lowered.compile()(x, np.int32(-7)), y)
+        assert_same_bits(tiling.unpack(y, x.shape, strategy="portable"), x)
+    jax.clear_caches()
+    assert edges >= 10
+
+
+def rows_where_possible(layout, dtype, packs, site):
+    loops = Loops.of(layout, packs)
+    if len(loops.axes) < 2 or loops.last.counts_tiles:
+        return None
+    return ROWS if all(layout.shape[d] > layout.tile(d) for d in loops.tested_dims) else None
+
+
+def random_spec(rng, shape, most_tiles=2):
+    dims = range(len(shape))
+    pos = tuple(rng.sample(dims, rng.randint(1, most_tiles)))
+    tiles = tuple(rng.choice([2, 3, 4, 8, 12]) for _ in pos)
+    return Spec(tuple(shape), pos, tiles, tuple(rng.sample(dims, len(dims))))
+
+
+def test_narrow_floats_are_cast_to_integers_only_where_xla_would_widen_them():
+    def casts(spec, dtype):
+        pack, x = jax.jit(operations(spec, 0)[0]), jax.ShapeDtypeStruct(spec.shape, dtype)
+        assert "bitcast_convert" in jax.export.export(pack)(x).mlir_module()
+        return "bitcast_convert" in pack.lower(x).as_text()
+
+    assert not casts(RAGGED_TILES, jnp.bfloat16)
+    assert not casts(PAGES, jnp.float8_e5m2)
+    assert casts(RAGGED_TILES, jnp.float8_e5m2)
+
+
+@pytest.mark.parametrize("spec", [PATCHES, RAGGED_PAIRS])
+def test_an_isolated_loop_runs_in_branches_shards_and_exports(spec):
+    pack, _ = operations(spec, 9)
+    xs = np.random.default_rng(0).integers(0, 256, (4, *spec.shape), np.uint8)
+    expected = np.stack([spec.pack_at_once(x, 9) for x in xs])
     mesh = jax.make_mesh((4,), ("batch",), axis_types=(jax.sharding.AxisType.Auto,))
     mapped = jax.shard_map(jax.vmap(pack), mesh=mesh, in_specs=P("batch"), out_specs=P("batch"))
     stored = jax.export.export(jax.jit(jax.vmap(pack)))(xs).serialize()

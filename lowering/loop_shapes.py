@@ -1,0 +1,138 @@
+"""The loops that XLA's CPU compiler should make of a portable op.
+
+XLA nests one loop for each axis at the root of a fusion. LLVM unrolls the innermost if it
+is short, and vectorises the next one. It does that well only if the indices in those two
+are neither divided nor tested for padding.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from jaxpack._layout import Factor, Layout, extent
+from jaxpack.lowering import boxes, tuning
+
+_WORD = 8  # Bytes.
+
+
+class Axis(NamedTuple):
+    """One loop over the result.
+
+    Attributes:
+      size: How many steps it takes.
+      stride: The operand's elements from one step to the next, or 0 if that varies.
+      ragged: The ragged source dimensions that it steps through, in a pack.
+      counts_tiles: Whether it is the leading factor of such a dimension.
+    """
+
+    size: int
+    stride: int
+    ragged: tuple[int, ...] = ()
+    counts_tiles: bool = False
+
+
+class Loops(NamedTuple):
+    """The fewest loops over a result that divide no inner index, outermost first."""
+
+    axes: tuple[Axis, ...]
+
+    @classmethod
+    def of(cls, layout: Layout, packs: bool) -> Loops:
+        return cls(_merged(_packed_axes(layout) if packs else _source_axes(layout)))
+
+    @property
+    def last(self) -> Axis:
+        return self.axes[-1]
+
+    @property
+    def is_run(self) -> bool:
+        return self.last.stride == 1
+
+    @property
+    def interleaves(self) -> bool:
+        """Whether a few rows are read side by side, and each is long enough for a vector."""
+        rows, along = self.last, self.axes[-2]
+        return along.stride == 1 and rows.size <= tuning.TILE_SIDE < along.size
+
+    @property
+    def group(self) -> int:
+        """How many steps of the last axis to unroll. If fewer than all, the rest is vectorised."""
+        size = self.last.size
+        odd = size // (size & -size)
+        if size > tuning.LONGEST_UNROLLED:
+            return 1
+        if size < tuning.TILE_SIDE or size == odd:
+            return size
+        return odd if 1 < odd < tuning.TILE_SIDE and size >= tuning.FEWEST_GROUPS * odd else 2
+
+    @property
+    def vectorises_last(self) -> bool:
+        return self.group < self.last.size
+
+    @property
+    def tested_dims(self) -> set[int]:
+        """The ragged dimensions that a pack would test in its unrolled or its vectorised loop."""
+        inner = self.axes[-1:] if self.vectorises_last else self.axes[-2:]
+        return {dim for axis in inner for dim in axis.ragged}
+
+    def shape_of(self, part: Layout) -> list[int]:
+        """`shape`, for a part of the pack that has fewer tiles."""
+        shape = self.shape
+        for dim in self.tested_dims:
+            shape[self.tile_counter(dim)] = part.splits[dim][0].size
+        return shape
+
+    def tile_counter(self, dim: int) -> int:
+        """Which axis counts the tiles of a ragged dimension that has more than one."""
+        return next(i for i, a in enumerate(self.axes) if a.counts_tiles and a.ragged == (dim,))
+
+    @property
+    def shape(self) -> list[int]:
+        """The result's shape, with the group as an axis of its own."""
+        *outer, last = (axis.size for axis in self.axes)
+        return [*outer, *(size for size in (last // self.group, self.group) if size > 1)]
+
+
+def word_size(size: int, width: int) -> int:
+    """How many of `size` elements, of `width` bytes each, can move as one integer."""
+    return math.gcd(size, max(1, _WORD // width))
+
+
+def _packed_axes(layout: Layout) -> Iterator[Axis]:
+    strides = boxes.strides(layout.shape, 1)
+    for dim, level, size in layout.factors:
+        stride = strides[dim] * extent(layout.splits[dim][level + 1 :])
+        is_ragged = dim in layout.padded_dims
+        yield Axis(size, stride, (dim,) * is_ragged, is_ragged and level == 0)
+
+
+def _source_axes(layout: Layout) -> Iterator[Axis]:
+    sizes = [factor.size for factor in layout.factors]
+    strides = dict(zip(layout.factors, boxes.strides(sizes, 1), strict=True))
+    for size, split in zip(layout.shape, layout.splits, strict=True):
+        yield from reversed(list(_digits(size, split, strides)))
+
+
+def _digits(size: int, split: Sequence[Factor], strides: dict[Factor, int]) -> Iterator[Axis]:
+    """A dimension's axes, innermost first. A ragged one keeps as much of a tile as divides it."""
+    for factor in reversed(split):
+        steps = size if size <= factor.size else math.gcd(size, factor.size)
+        yield Axis(steps, strides[factor])
+        size //= steps
+        if steps < factor.size:
+            yield Axis(size, 0)
+            return
+
+
+def _merged(axes: Iterable[Axis]) -> tuple[Axis, ...]:
+    joined: list[Axis] = []
+    for axis in (axis for axis in axes if axis.size > 1):
+        outer = joined[-1] if joined else Axis(1, 0)
+        continues = 0 < outer.stride == axis.size * axis.stride
+        if continues and not (outer.counts_tiles or axis.counts_tiles):
+            joined[-1] = Axis(outer.size * axis.size, axis.stride, outer.ragged + axis.ragged)
+        else:
+            joined.append(axis)
+    return tuple(joined)
