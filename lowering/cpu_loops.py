@@ -37,6 +37,11 @@ def isolated(move: _Move, packs: bool) -> _Move:
     return move_apart
 
 
+def has_tiles(dtype: Any) -> bool:
+    """XLA has none for 8-bit floats."""
+    return dtype.itemsize > 1 or not jnp.issubdtype(dtype, jnp.floating)
+
+
 def in_tiles(x: Any, *, layout: Layout, packs: bool) -> jax.Array:
     """A plain transpose, which XLA moves in register tiles of up to 8 elements a side."""
     return lax.transpose(x, stablehlo.transposition(layout, packs)[1])
@@ -65,8 +70,8 @@ def _transpose_untiled(x: Any, permutation: Sequence[int]) -> jax.Array:
 
     Arithmetic would do that too, but JAX hands a program that has any to another thread.
     """
-    if x.dtype.itemsize == 1 and jnp.issubdtype(x.dtype, jnp.floating):
-        return lax.transpose(x, permutation)  # XLA tiles none of these, and would widen them.
+    if not has_tiles(x.dtype):  # XLA would widen these for a reverse.
+        return lax.transpose(x, permutation)
     return lax.rev(lax.transpose(lax.rev(x, permutation[:1]), permutation), [0])
 
 

@@ -11,7 +11,7 @@ import jax
 
 from jaxpack import _compat
 from jaxpack._layout import Layout
-from jaxpack.lowering import tuning
+from jaxpack.lowering import cpu_loops, tuning
 from jaxpack.lowering.loop_shapes import Loops, word_size
 from jaxpack.lowering.neighbours import Neighbours
 from jaxpack.lowering.stablehlo import transposition
@@ -71,21 +71,25 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form | 
         return None if layout.pads else Form.ISOLATED
     if not layout.pads:
         if loops.is_run:
-            return None if _suits_tiles(loops.last.size, width, packs) else Form.ISOLATED_ROWS
-        return _exact_transpose(loops, width, site)
+            return None if _suits_tiles(loops, width, packs) else Form.ISOLATED_ROWS
+        return _exact_transpose(loops, dtype, site)
     if packs:
         return Form.ISOLATED_ROWS if _packs_faster_in_rows(layout, loops, width) else None
     return _ragged_unpack(layout, loops, width, site)
 
 
-def _suits_tiles(run: int, width: int, packs: bool) -> bool:
+def _suits_tiles(loops: Loops, width: int, packs: bool) -> bool:
     """Whether XLA's own loop is fastest, because a register tile holds several such runs."""
-    is_short = run == 2 or (run, width) == (tuning.TILE_SIDE, 2)
-    return run == tuning.TILED_RUN or (packs and is_short)
+    along, run = loops.axes[-2:]
+    if run.size > tuning.SHORT_RUN:
+        return packs and (run.size, width) == (tuning.TILE_SIDE, 2)
+    is_vectorised = along.stride <= tuning.TILE_SIDE < along.size
+    return run.size.bit_count() == 1 and not is_vectorised
 
 
-def _exact_transpose(loops: Loops, width: int, site: Site) -> Form | None:
+def _exact_transpose(loops: Loops, dtype: Any, site: Site) -> Form | None:
     along, (size, stride, *_) = loops.axes[-2:]
+    width = dtype.itemsize
     if loops.interleaves:
         has_long_narrow_rows = width < tuning.WORD and along.size > tuning.LONGEST_UNROLLED
         fills_tiles = size == tuning.TILE_SIDE and not has_long_narrow_rows
@@ -96,7 +100,7 @@ def _exact_transpose(loops: Loops, width: int, site: Site) -> Form | None:
     needs_masks = stride < tuning.TILE_SIDE and stride.bit_count() > 1 and not site.has_avx512
     is_long = size > tuning.LONGEST_UNROLLED
     shuffles = stride * width <= tuning.SHORT_STRIDE and (is_long or stride < tuning.SHORT_STRIDE)
-    gains = loops.vectorises_last and (needs_masks or shuffles)
+    gains = loops.vectorises_last and (needs_masks or shuffles or not cpu_loops.has_tiles(dtype))
     return Form.ISOLATED_ROWS if gains else Form.ISOLATED
 
 
@@ -112,7 +116,7 @@ def _packs_faster_in_rows(layout: Layout, loops: Loops, width: int) -> bool:
         return bool(tested) and width < tuning.WORD
     if loops.vectorises_last:
         return True
-    return bool(tested) and width <= tuning.WORD and loops.last.size != tuning.TILED_RUN
+    return bool(tested) and width <= tuning.WORD and loops.last.size != tuning.SHORT_RUN
 
 
 def _ragged_unpack(layout: Layout, loops: Loops, width: int, site: Site) -> Form | None:

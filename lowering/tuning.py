@@ -106,14 +106,14 @@ HUGE_PAGES = 4 << 20
 SMALLEST_SHAPED_LOOP = 192 << 10
 # XLA's register tiles have sides of up to this many elements, in powers of two.
 TILE_SIDE = 8
-# Runs of this many elements are no faster in nested loops than in those tiles.
-TILED_RUN = 4
+# Those tiles hold several runs of up to this many elements. Nested loops seldom do better.
+SHORT_RUN = 4
 # LLVM unrolls an innermost loop of up to this many elements, and then cannot vectorise it.
 LONGEST_UNROLLED = 64
 # With fewer groups of 3, 5 or 7 elements in a run, LLVM does not vectorise it.
 FEWEST_GROUPS = 4
 # With fewer whole tiles, packing the edge apart costs more than testing for it.
-FEWEST_WHOLE_TILES = 8
+FEWEST_WHOLE_TILES = 2
 # LLVM picks elements this many bytes apart with a few shuffles, faster than XLA's tiles do.
 SHORT_STRIDE = 4
 

@@ -29,11 +29,11 @@ PATCHES = Spec((4, 224, 224, 3), (1, 2, 3), (14, 14, 3))
 PAIRS = Spec((512, 768), (1, 0), (16, 2), (1, 0))
 QUADS = Spec((512, 768), (1, 0), (16, 4), (1, 0))
 PAGES = Spec((256, 8, 128), (0, 2), (16, 128))
-LATENTS = Spec((8, 16, 64, 64), (1, 2, 3), (16, 2, 2))
+LATENTS = Spec((8, 16, 64, 64), (2, 3), (2, 2))
 RAGGED_PAIRS = Spec((501, 1000), (1, 0), (16, 2), (1, 0))
 RAGGED_TILES = Spec((1000, 600), (0, 1), (32, 32))
 ODD_ROWS = Spec((1000, 601), (0, 1), (32, 32))
-FEW_TILES = Spec((4000, 72), (0, 1), (8, 32))
+FEW_TILES = Spec((4000, 56), (0, 1), (8, 32))
 
 PLAIN, TILES, ROWS = Form.TRANSPOSE, Form.ISOLATED, Form.ISOLATED_ROWS
 
@@ -60,7 +60,7 @@ def compiled_text(op, shape, dtype):
     ("spec", "dtype", "avx512", "forms"),
     [
         (PANELS, "float32", False, (TILES, TILES)),
-        (PANELS, "float8_e5m2", False, (TILES, TILES)),
+        (PANELS, "float8_e5m2", False, (ROWS, ROWS)),
         (PANELS_OF_6, "float32", False, (ROWS, ROWS)),
         (PANELS_OF_6, "float32", True, (ROWS, TILES)),
         (PATCHES, "bool", False, (TILES, TILES)),
