@@ -71,29 +71,30 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form | 
         return None if layout.pads else Form.ISOLATED
     if not layout.pads:
         if loops.is_run:
-            return None if _suits_tiles(loops, width, packs) else Form.ISOLATED_ROWS
+            return _exact_run(loops, width, packs, site)
         return _exact_transpose(loops, dtype, site)
     if packs:
         return Form.ISOLATED_ROWS if _packs_faster_in_rows(layout, loops, width) else None
     return _ragged_unpack(layout, loops, width, site)
 
 
-def _suits_tiles(loops: Loops, width: int, packs: bool) -> bool:
-    """Whether XLA's own loop is fastest, because a register tile holds several such runs."""
-    along, run = loops.axes[-2:]
-    if run.size > tuning.SHORT_RUN:
-        return packs and (run.size, width) == (tuning.TILE_SIDE, 2)
-    is_vectorised = along.stride <= tuning.TILE_SIDE < along.size
-    return run.size.bit_count() == 1 and not is_vectorised
+def _exact_run(loops: Loops, width: int, packs: bool, site: Site) -> Form | None:
+    along, (size, *_) = loops.axes[-2:]
+    if size in (2, tuning.SHORT_RUN):
+        is_vectorised = along.stride <= tuning.TILE_SIDE < along.size
+        return Form.ISOLATED_ROWS if is_vectorised else None
+    if tuning.SHORT_RUN < size < tuning.TILE_SIDE and site.has_avx512:
+        return Form.ISOLATED  # One masked move for each run.
+    if size == tuning.TILE_SIDE and packs and width < tuning.WORD:
+        return None  # A tile reads several rows at once.
+    return Form.ISOLATED_ROWS
 
 
 def _exact_transpose(loops: Loops, dtype: Any, site: Site) -> Form | None:
     along, (size, stride, *_) = loops.axes[-2:]
     width = dtype.itemsize
     if loops.interleaves:
-        has_long_narrow_rows = width < tuning.WORD and along.size > tuning.LONGEST_UNROLLED
-        fills_tiles = size == tuning.TILE_SIDE and not has_long_narrow_rows
-        return Form.ISOLATED if fills_tiles else Form.ISOLATED_ROWS
+        return Form.ISOLATED if size == tuning.TILE_SIDE else Form.ISOLATED_ROWS
     if along.stride == 1 and tuning.TILE_SIDE % along.size == tuning.TILE_SIDE % size == 0:
         return None  # Both axes lie within one tile.
     # A tile with a partial side needs masks, which are slow before AVX-512.

@@ -63,9 +63,9 @@ class Loops(NamedTuple):
         odd = size // (size & -size)
         if size > tuning.LONGEST_UNROLLED:
             return 1
-        if size < tuning.TILE_SIDE or size == odd:
-            return size
-        return odd if 1 < odd < tuning.TILE_SIDE and size >= tuning.FEWEST_GROUPS * odd else 2
+        if size >= tuning.FEWEST_GROUPS * max(odd, 2) and odd < tuning.TILE_SIDE:
+            return max(odd, 2)
+        return 2 if size % 2 == 0 and size >= 2 * tuning.FEWEST_PAIRS else size
 
     @property
     def vectorises_last(self) -> bool:

@@ -110,8 +110,10 @@ TILE_SIDE = 8
 SHORT_RUN = 4
 # LLVM unrolls an innermost loop of up to this many elements, and then cannot vectorise it.
 LONGEST_UNROLLED = 64
-# With fewer groups of 3, 5 or 7 elements in a run, LLVM does not vectorise it.
+# LLVM vectorises a loop over groups of 2, 3, 5 or 7 elements from this power of two.
 FEWEST_GROUPS = 4
+# Other counts need a scalar remainder, which it adds only to a loop of this many steps.
+FEWEST_PAIRS = 16
 # With fewer whole tiles, packing the edge apart costs more than testing for it.
 FEWEST_WHOLE_TILES = 2
 # LLVM picks elements this many bytes apart with a few shuffles, faster than XLA's tiles do.

@@ -26,6 +26,7 @@ pytestmark = pytest.mark.skipif(
 PANELS = Spec((512, 1024), (0, 1), (16, 1))
 PANELS_OF_6 = Spec((510, 1024), (0, 1), (6, 1))
 PATCHES = Spec((4, 224, 224, 3), (1, 2, 3), (14, 14, 3))
+PIXEL_PAIRS = Spec((2, 224, 224, 3), (1, 2, 3), (2, 2, 3))
 PAIRS = Spec((512, 768), (1, 0), (16, 2), (1, 0))
 QUADS = Spec((512, 768), (1, 0), (16, 4), (1, 0))
 PAGES = Spec((256, 8, 128), (0, 2), (16, 128))
@@ -66,6 +67,8 @@ def compiled_text(op, shape, dtype):
         (PATCHES, "bool", False, (TILES, TILES)),
         (PATCHES, "complex64", False, (TILES, TILES)),
         (PATCHES, "int8", False, (ROWS, ROWS)),
+        (PIXEL_PAIRS, "uint8", False, (ROWS, ROWS)),
+        (PIXEL_PAIRS, "uint8", True, (TILES, TILES)),
         (PAIRS, "bfloat16", False, (ROWS, ROWS)),
         (QUADS, "int8", False, (ROWS, TILES)),
         (PAGES, "bfloat16", False, (ROWS, ROWS)),
@@ -106,6 +109,8 @@ def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(
         (PAGES, True, "16,8,16,128"),
         (Spec((512, 512), (0, 1), (8, 16)), True, "64,32,8,8,2"),
         (Spec((4, 224, 224, 3), (1, 2, 3), (16, 16, 3)), True, "56,14,16,16,3"),
+        (PATCHES, True, "64,16,14,21,2"),
+        (Spec((8, 224, 224), (1, 2), (14, 14)), True, "128,16,14,14"),
         (RAGGED_TILES, True, "32,19,32,16,2"),
         (RAGGED_TILES, False, "125,8,75,4,2"),
     ],
