@@ -15,7 +15,7 @@ from jaxpack.lowering import boxes, relays, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box, Side
 from jaxpack.lowering.carving import Carving
-from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.hints import Hint, hints_for
 from jaxpack.lowering.nests import Nest, box_nests
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
@@ -61,6 +61,9 @@ def _thrashes(block: Block, cpu: Cpu) -> bool:
     if block.kind is Kind.INTERLEAVE and block.bytes_in_a_row() < tuning.CACHE_LINE:
         return boxes.crowding(written) > tuning.CACHE_WAYS  # Its lines are written in parts.
     if not cpu.is_amd:  # On Skylake, a buffer gains nothing for the cases below.
+        return False
+    stores_whole_lines = cpu.narrowest_permute and block.length >= tuning.CACHE_LINE
+    if stores_whole_lines and cpu.amd_family < ZEN_5:  # Zen 4 loses 20% by a buffer for these.
         return False
     if block.kind is Kind.INTERLEAVE:
         has_many_rows = len(block.rows) * block.width >= tuning.CACHE_LINE

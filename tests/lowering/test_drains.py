@@ -69,6 +69,7 @@ def test_stores_that_crowd_a_cache_set_go_through_a_relay(rows, columns, tiles, 
     ("spec", "width", "packs", "cpu"),
     [
         (Spec((1280, 4096), (0,), (128,)), 1, False, STREAMING),  # A hint serves.
+        (Spec((1024, 1024), (), (), (1, 0)), 4, False, Cpu(1, ZEN_4)),  # It stores whole lines.
         (Spec((2048, 2048), (0,), (32,)), 1, False, AMD_AVX2),  # No single pass is crowded.
         (Spec((4096, 896), (1, 0), (8, 16), (1, 0)), 2, True, AMD_AVX2),  # It has few rows.
     ],
