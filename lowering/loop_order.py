@@ -60,11 +60,15 @@ def prefetch_ahead(block: Block, loops: Sequence[Loop], block_bytes: int) -> tup
         # A leap along a short loop often passes its end. The next sweep's runs are all known.
         if outer.read == block.length and steps < inner.size <= tuning.SHORT_SWEEP // block_bytes:
             return outer.read, outer.write
+    sweep = block_bytes
     for loop in loops:
         # A smaller move would name a cache line that is already in use.
         stride = max(1, min(loop.read or loop.write, loop.write))
         leap = max(steps, -(-2 * tuning.CACHE_LINE // stride))
-        if 2 * leap <= loop.size:
+        sweep *= loop.size
+        # Leaps from the last steps pass the loop's end, so its first steps go unprefetched.
+        has_better = sweep <= tuning.FURTHEST_SWEEP and loop is not loops[-1]
+        if loop.size >= leap * (tuning.FEWEST_LEAPS if has_better else 2):
             return leap * loop.read, leap * loop.write
         steps = -(-steps // loop.size)
     return 0, 0

@@ -86,6 +86,10 @@ CACHE_TILE = 128 << 10
 PREFETCH_DISTANCE = 2 << 10
 # Lines from memory take longer to come than those from the L3 cache.
 MEMORY_PREFETCH_DISTANCE = 8 << 10
+# A loop that holds fewer prefetch distances than this prefetches for its next sweep instead.
+FEWEST_LEAPS = 4
+# A longer sweep is too far ahead: its lines could be evicted before they are used.
+FURTHEST_SWEEP = 64 << 10
 # Long runs prefetch one innermost loop ahead, if the L1 cache holds that loop's reads twice over.
 SHORT_SWEEP = 16 << 10
 # Up to here a result's lines are often in the L3 cache, where AMD cores lose by prefetching them.

@@ -34,6 +34,23 @@ def test_a_leg_does_not_prefetch_its_next_tile_over_the_scratch_buffer():
     assert hints_for(relay.legs[0].block, True, STREAMING) == ~Hint.NEAR
 
 
+def test_a_loop_of_few_prefetch_distances_prefetches_for_its_next_sweep():
+    def ahead(columns):
+        spec = Spec(((10 << 20) // columns, columns), (0, 1), (16, 2))
+        return plan.nests(layout_of(spec), 1, True, Cpu(1, ZEN_4))[0].ahead
+
+    assert ahead(1024) == (16 * 1024, 16 * 1024)
+    assert ahead(8192) == (1024, 16 * 1024)
+
+
+def test_a_relay_in_a_short_loop_prefetches_for_its_next_sweep():
+    layout = layout_of(Spec((16384, 384), (0, 1), (16, 1)))
+    (relay,) = plan.nests(layout, 4, True, STREAMING)
+    inner, outer = relay.loops
+    assert inner.size < 4
+    assert relay.legs[0].ahead == (outer.read, 0)
+
+
 def test_arrays_that_come_from_memory_prefetch_further_ahead():
     def write_ahead(pixels):
         (nest,) = plan.nests(layout_of(Spec((pixels, 3), (1,), (4,))), 1, True, PERMUTING)
