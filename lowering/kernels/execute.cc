@@ -56,16 +56,18 @@ void RunTask(const Plan& plan, const Buffers& buffers, const SimdLevel& simd, in
   }
 }
 
-// Each worker owns a range of tasks, so that it keeps to its own pages, and
-// then takes tasks from workers that are late.
+// Each worker owns a range of tasks, so that it keeps to its own pages. It then takes tasks
+// from workers that are late, at the far end: the owner has prefetched for the near one.
 class Job {
  public:
   Job(Plan plan, const Buffers& buffers, const SimdLevel& simd, int64_t workers)
       : plan_(std::move(plan)), buffers_(buffers), simd_(simd), ranges_(workers),
         unfinished_(plan_.tasks) {
     for (int64_t i = 0; i < workers; ++i) {
-      ranges_[i].next = plan_.tasks / workers * i;
-      ranges_[i].end = i + 1 < workers ? plan_.tasks / workers * (i + 1) : plan_.tasks;
+      Range& range = ranges_[i];
+      range.begin = plan_.tasks / workers * i;
+      range.end = i + 1 < workers ? plan_.tasks / workers * (i + 1) : plan_.tasks;
+      range.unclaimed = range.end - range.begin;
     }
   }
 
@@ -74,8 +76,8 @@ class Job {
     int64_t finished = 0;
     for (size_t i = 0; i < ranges_.size(); ++i) {
       Range& range = ranges_[(worker + i) % ranges_.size()];
-      for (int64_t task; (task = range.next++) < range.end; ++finished) {
-        RunTask(plan_, buffers_, simd_, task);
+      for (; range.unclaimed-- > 0; ++finished) {
+        RunTask(plan_, buffers_, simd_, i == 0 ? range.begin++ : --range.end);
       }
     }
     FinishStreams();
@@ -88,8 +90,8 @@ class Job {
 
  private:
   struct alignas(kCacheLine) Range {
-    std::atomic<int64_t> next;
-    int64_t end;
+    int64_t begin;  // Only the owner moves it.
+    std::atomic<int64_t> end, unclaimed;
   };
 
   const Plan plan_;
