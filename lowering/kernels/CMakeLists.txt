@@ -10,7 +10,8 @@ function(add_simd_level name)
   add_library(jaxpack_${name} OBJECT blocks.cc)
   target_compile_features(jaxpack_${name} PRIVATE cxx_std_17)
   target_compile_definitions(jaxpack_${name} PRIVATE JAXPACK_SIMD=${name})
-  target_compile_options(jaxpack_${name} PRIVATE ${ARGN})
+  # A short loop that straddles two cache lines of code runs 20% slower on Zen 3.
+  target_compile_options(jaxpack_${name} PRIVATE -falign-loops=32 ${ARGN})
   target_sources(jaxpack_kernels PRIVATE $<TARGET_OBJECTS:jaxpack_${name}>)
 endfunction()
 

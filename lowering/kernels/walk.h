@@ -3,7 +3,7 @@
 #ifndef JAXPACK_KERNELS_WALK_H_
 #define JAXPACK_KERNELS_WALK_H_
 
-#include "nest.h"
+#include "position.h"
 #include "vector.h"
 
 namespace jaxpack {
@@ -46,48 +46,25 @@ inline MoveBlocks Narrower(const Nest& nest) {
   return baseline::Choose(nest);
 }
 
-// Calls sweep(from, to, steps) for each stretch of the innermost loop in blocks [begin, end).
-template <typename F>
-JAXPACK_INLINE void WalkSweeps(const Nest& nest, const Buffers& buffers, int64_t begin,
-                               int64_t end, F sweep) {
-  // Local copies: a store through char* could alias the originals.
-  const Loop* const loops = nest.loops;
-  const int last = static_cast<int>(nest.depth) - 1;
-  const Loop inner = loops[last];
-  const char* const operand = buffers.operand;
-  char* const result = buffers.result;
-
-  int64_t index[kMaxLoops], read = nest.read, write = nest.write;
-  int64_t rest = begin / inner.size, first = begin % inner.size;
-  for (int i = last - 1; i >= 0; --i) {
-    index[i] = rest % loops[i].size;
-    rest /= loops[i].size;
-    read += index[i] * loops[i].read;
-    write += index[i] * loops[i].write;
-  }
-  for (int64_t left = end - begin;; first = 0) {
-    const int64_t count = inner.size - first < left ? inner.size - first : left;
-    left -= count;
-    sweep(operand + read + first * inner.read, result + write + first * inner.write,
-          Loop{count, inner.read, inner.write});
-    if (left == 0) return;
-    for (int i = last - 1;; --i) {
-      read += loops[i].read;
-      write += loops[i].write;
-      if (++index[i] < loops[i].size) break;
-      index[i] = 0;
-      read -= loops[i].size * loops[i].read;
-      write -= loops[i].size * loops[i].write;
-    }
-  }
-}
-
 // Calls move(from, to) at each step of `loop`, which has at least one.
 template <typename F>
 JAXPACK_INLINE void Repeat(const char* from, char* to, Loop loop, F move) {
   for (;; from += loop.read, to += loop.write) {
     move(from, to);
     if (--loop.size == 0) return;
+  }
+}
+
+// Calls sweep(from, to, steps) for each stretch of the innermost loop in blocks [begin, end).
+// That loop may have only two steps, so the next one also stays in registers.
+template <typename F>
+JAXPACK_INLINE void WalkSweeps(const Nest& nest, const Buffers& buffers, int64_t begin,
+                               int64_t end, F sweep) {
+  for (Position position(nest, buffers, begin, end); !position.done();) {
+    const Plane plane = position.TakePlane();
+    Repeat(plane.from, plane.to, plane.sweeps, [&](const char* from, char* to) JAXPACK_LAMBDA {
+      sweep(from, to, plane.steps);
+    });
   }
 }
 
