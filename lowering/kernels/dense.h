@@ -46,7 +46,9 @@ template <bool Interleave, int Width, int Rows>
 MoveBlocks ChooseDensePass(const Nest& nest) {
   constexpr int kLanes = kWidestVector / kLane, kPerLane = kLane / Width;
   constexpr int kSets = Rows % kPerLane ? 1 : Rows / kPerLane;
-  if constexpr (Rows * Width >= kCacheLine) {
+  // Only AVX2 gains by pieces of a whole line, which its tabled passes would store in halves.
+  constexpr bool kHasLines = Rows * Width == kCacheLine && kLanes == 2;
+  if constexpr (Rows * Width >= kCacheLine && !kHasLines) {
     return nullptr;  // A table costs little beside pieces this long.
   } else if constexpr (kLanes == 4 && Rows % kLanes) {
     return Narrower(nest);
@@ -54,7 +56,9 @@ MoveBlocks ChooseDensePass(const Nest& nest) {
     using Whole = VectorPass<Interleave, Width, Rows / kSets, kWidestVector, kSets>;
     using InLanes = LanePass<Interleave, Width, Rows, kWidestVector>;
     using Pass = std::conditional_t<Rows % 2 == 0, Whole, InLanes>;
-    const bool fewer_rows_are_faster = Rows > kPerLane && Thrashes<Interleave>(nest, Rows);
+    const bool fewer_rows_are_faster = kHasLines
+                                           ? Rows > nest.uncrowded_rows
+                                           : Rows > kPerLane && Thrashes<Interleave>(nest, Rows);
     if (nest.length < Pass::kAdvance || fewer_rows_are_faster) return nullptr;
     return MoveDense<Interleave, Pass>;
   }

@@ -48,9 +48,10 @@ struct Nest {
   Table rows, pieces, lines;
   // Hints, which lowering/hints.py describes. A near side is prefetched into the L1 cache.
   bool reads_near, writes_near, stores_few_rows;
-  // Of a network. Dense pieces all lie end to end. A tall one has the odd rows of a small
-  // convolution, more than a lane has elements, and the columns of each lane lie end to end.
-  bool has_padding_rows, has_dense_pieces, is_tall;
+  // Of a network. Dense pieces all lie end to end, and paired ones two by two. A tall one has
+  // the odd rows of a small convolution, more than a lane has elements, and the columns of
+  // each lane lie end to end.
+  bool has_padding_rows, has_dense_pieces, has_paired_pieces, is_tall;
   int64_t uncrowded_rows;  // How many of the first rows the L1 cache holds a line of at once.
   // Of a permute: each round makes `registers` vectors, with `tables` vectors of indices.
   Table indices;

@@ -83,6 +83,12 @@ MoveBlocks ChoosePass(const Nest& nest) {
   }
   constexpr int kLanes = kWidestVector / kLane;
   const int64_t column = nest.rows.size * Width;
+  if constexpr (kLanes == 2 && IsPowerOfTwo(Ways)) {
+    // A last pass that overlaps by single columns could part the pairs.
+    if (nest.has_paired_pieces && (column < kLane || nest.length % kWidestVector == 0)) {
+      return MoveNetwork<Interleave, Width, Ways, VectorPass<Interleave, Width, Ways, 32, 1>>;
+    }
+  }
   if constexpr (Ways * Width == kLane && kLanes > 1) {
     using Square = VectorPass<Interleave, Width, Ways, kWidestVector, kLanes>;
     // The last square overlaps the one before it, which may add a third to the work.

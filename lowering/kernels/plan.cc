@@ -70,6 +70,14 @@ bool HasDensePieces(const Nest& nest, int64_t ways) {
   return true;
 }
 
+bool HasPairedPieces(const Nest& nest, int64_t ways) {
+  if (ways % 2) return false;
+  for (int64_t i = 0; i < nest.pieces.size; i += 2) {
+    if (Wide{nest.pieces.data[i]} + kLane != nest.pieces.data[i + 1]) return false;
+  }
+  return true;
+}
+
 bool IsTall(const Nest& nest, int64_t ways) {
   const int64_t rows = nest.rows.size, column = rows * nest.width;
   if (rows % 2 == 0 || rows <= ways || rows > kTallest || nest.length % kLane) return false;
@@ -104,6 +112,7 @@ bool MeasureNetwork(Nest& nest, Reach& reach) {
   nest.has_padding_rows = padded > 0;
   nest.uncrowded_rows = UncrowdedRows(nest.rows);
   nest.has_dense_pieces = HasDensePieces(nest, ways);
+  nest.has_paired_pieces = HasPairedPieces(nest, ways);
   nest.is_tall = IsTall(nest, ways);
   if (nest.kind == kInterleave) {
     reach = {rows_end, pieces_end, Wide{nest.length} * nest.rows.size};

@@ -24,6 +24,10 @@ def cases(seed, count):
         for rows in (5, 7, 9):  # Tall passes, the last of which overlaps.
             yield Spec((2 * rows + 1, 16 * 9 // dtype.itemsize), (0,), (rows,)), dtype
         yield Spec((10, 40, 3, 3), (0, 1), (5, 16 // dtype.itemsize)), dtype
+    for dtype in DTYPES[:4]:
+        for rows in (rows for rows in (2, 4, 8, 16) if rows * dtype.itemsize <= 16):
+            for columns in (160, 176, 157):  # Paired pieces, and three ways for a row to end.
+                yield Spec((2 * rows + 1, columns), (1, 0), (16, rows), (1, 0)), dtype
     for rows in range(2, 8):  # Shuffles with each number of windows.
         yield Spec((14, 40, 3), (0, 1), (rows, 2)), DTYPES[0]
     yield Spec((70, 1024), (), (), (1, 0)), DTYPES[2]  # Crowds the cache on one side.

@@ -93,6 +93,26 @@ def test_pieces_that_lie_end_to_end_get_a_kernel_of_their_own(dtype, rows):
     assert differing == [levels, levels]
 
 
+@pytest.mark.parametrize(("dtype", "rows"), [("u1", 4), ("u1", 16), ("u2", 2), ("u4", 2)])
+def test_scattered_pieces_that_lie_in_pairs_move_as_whole_vectors_of_avx2(dtype, rows):
+    both = plain_records(dtype, *[Spec((2 * rows, 256), (1, 0), (16, rows), (1, 0))] * 2)
+    for words, *_ in both[2:]:
+        pieces = words[15 + rows :]
+        pieces[[0, 1]] = pieces[[1, 0]]
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [[level for level in levels if level == "avx2"]] * 2
+
+
+@pytest.mark.parametrize(("dtype", "rows"), [("u4", 16), ("u8", 8)])
+def test_dense_pieces_of_one_line_get_a_kernel_of_their_own_with_avx2(dtype, rows):
+    both = plain_records(dtype, *[Spec((rows, 80), (0,), (rows,))] * 2)
+    for words, *_ in both[2:]:
+        pieces = words[15 + rows :]
+        pieces[[0, 1]] = pieces[[1, 0]]
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [[level for level in levels if level == "avx2"]] * 2
+
+
 @pytest.mark.parametrize(("dtype", "rows"), [("u1", 64), ("u2", 32), ("u4", 16), ("u8", 8)])
 def test_columns_of_whole_vectors_are_moved_in_squares(dtype, rows):
     whole, ragged = (Spec((count, 193), (0,), (count,)) for count in (rows, rows + 1))
