@@ -32,8 +32,11 @@ def prefetched_sides(moved: int, cpu: Cpu) -> tuple[Side, ...]:
     """For a plan that moves `moved` bytes in all."""
     if moved <= tuning.L2_CACHE:
         return ()
-    if cpu.is_amd and moved <= tuning.LARGEST_CACHED_RESULT:
-        return ("read",)
+    if moved <= tuning.LARGEST_CACHED_RESULT:
+        if cpu.is_amd:
+            return ("read",)
+        if cpu.narrowest_permute == 1:  # From Ice Lake, the hardware keeps up with such reads.
+            return ("write",)
     return ("read", "write")
 
 

@@ -43,7 +43,9 @@ def unrelayed_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
 def _blocks_or_permutes(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
     plain, size = list(box_nests(box, width, packs)), width * box.points()
     could_gain = size >= tuning.SMALLEST_PERMUTED and total_cycles(plain) > _FASTEST_PERMUTE * size
-    if box.is_fill or not (cpu.narrowest_permute and could_gain) or _moves_lines(plain[0].block):
+    if box.is_fill or not (cpu.narrowest_permute and could_gain):
+        return plain
+    if _moves_lines(plain[0].block) or _moves_long_runs(plain[0].block, cpu):
         return plain
     chosen = permute_block(boxes.merged(box), width, packs, cpu.narrowest_permute)
     if chosen is None:
@@ -58,3 +60,8 @@ def _moves_lines(block: Block) -> bool:
     shortest = min(block.length, len(block.rows) * block.width)
     # Whole lanes from memory are faster in a permute, which reads fewer rows at once.
     return is_network and tuning.WORD <= block.width < LANE and shortest >= tuning.CACHE_LINE
+
+
+def _moves_long_runs(block: Block, cpu: Cpu) -> bool:
+    """Intel's cores move such runs faster than a permute's windows, which cross more lines."""
+    return block.kind is Kind.RUN and block.length > LANE and not cpu.is_amd

@@ -92,7 +92,7 @@ FEWEST_LEAPS = 4
 FURTHEST_SWEEP = 64 << 10
 # Long runs prefetch one innermost loop ahead, if the L1 cache holds that loop's reads twice over.
 SHORT_SWEEP = 16 << 10
-# Up to here a result's lines are often in the L3 cache, where AMD cores lose by prefetching them.
+# Up to here an op's lines are often in the L3 cache, and newer cores prefetch one side only.
 LARGEST_CACHED_RESULT = 8 << 20
 
 # Threads and pages.

@@ -11,14 +11,15 @@ def first_nest(spec, cpu, width=4, packs=True):
     return Hint(int(words[8])), [bool(distance) for distance in words[11:13]]
 
 
-def test_only_large_arrays_prefetch_and_amd_cores_only_larger_ones_for_writing():
+def test_only_large_arrays_prefetch_and_newer_cores_only_larger_ones_on_both_sides():
     def prefetches(rows, cpu):
         return first_nest(Spec((rows, 1024), (0, 1), (8, 32)), cpu)[1]
 
     assert prefetches(64, PLAIN) == prefetches(64, STREAMING) == [False, False]
     assert prefetches(1024, PLAIN) == [True, True]
     assert prefetches(1024, STREAMING) == [True, False]
-    assert prefetches(3072, STREAMING) == [True, True]
+    assert prefetches(1024, PERMUTING) == [False, True]
+    assert prefetches(3072, STREAMING) == prefetches(3072, PERMUTING) == [True, True]
 
 
 def test_hints_are_for_amd_cores_and_blocks_whose_reads_stay_in_cache():
@@ -40,7 +41,7 @@ def test_a_loop_of_few_prefetch_distances_prefetches_for_its_next_sweep():
         return plan.nests(layout_of(spec), 1, True, Cpu(1, ZEN_4))[0].ahead
 
     assert ahead(1024) == (16 * 1024, 16 * 1024)
-    assert ahead(8192) == (1024, 16 * 1024)
+    assert ahead(8192) == (512, 8192)
 
 
 def test_a_relay_in_a_short_loop_prefetches_for_its_next_sweep():

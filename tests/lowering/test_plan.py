@@ -118,6 +118,18 @@ def test_short_runs_are_permuted_if_the_cpu_has_their_unit(spec, width, unit, pa
     assert Kind.PERMUTE not in kinds(spec, width, packs, Cpu(2 * unit))
 
 
+@pytest.mark.parametrize("packs", [True, False])
+def test_only_amd_cores_permute_runs_longer_than_a_lane(packs):
+    patches = Spec((4, 3, 224, 224), (1, 2, 3), (3, 14, 14))
+    assert kinds(patches, 2, packs, PERMUTING) == {Kind.RUN}
+    assert kinds(patches, 2, packs, STREAMING) == {Kind.PERMUTE}
+
+
+def test_a_loop_is_split_only_to_put_another_between_its_parts():
+    (nest,) = plan.nests(layout_of(Spec((1024, 1024), (0, 1), (16, 1))), 4, True, PLAIN)
+    assert [loop.size for loop in nest.loops] == [8, 64]
+
+
 def test_edge_tiles_share_the_outermost_loop_of_the_interior():
     nests = plan.nests(layout_of(Spec((8, 3368, 32), (0, 1, 2), (8, 7, 3))), 4, False, PERMUTING)
     outermost = [n.loops[-1] for n in nests if any(loop.size == 481 for loop in n.loops)]
