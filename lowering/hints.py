@@ -6,11 +6,12 @@ None of this changes a result.
 from __future__ import annotations
 
 import enum
+import math
 
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Block
-from jaxpack.lowering.boxes import Side
 from jaxpack.lowering.cpu import ZEN_5, Cpu
+from jaxpack.lowering.nests import Nest
 
 
 class Hint(enum.IntFlag):
@@ -19,25 +20,28 @@ class Hint(enum.IntFlag):
     NEAR: prefetch reads into the L1 cache, not the L2.
     FEW_ROWS: store to no more rows at once than a cache set holds, even in whole lines.
     FAR_WRITES: prefetch writes into the L2 cache, not the L1.
+    READS, WRITES: prefetch that side.
 
-    Gathers, shuffles and streams ignore them.
+    Gathers, shuffles and streams ignore the first three.
     """
 
     NEAR = 1
     FEW_ROWS = 2
     FAR_WRITES = 4
+    READS = 8
+    WRITES = 16
 
 
-def prefetched_sides(moved: int, cpu: Cpu) -> tuple[Side, ...]:
+def prefetched_sides(moved: int, cpu: Cpu) -> Hint:
     """For a plan that moves `moved` bytes in all."""
     if moved <= tuning.L2_CACHE:
-        return ()
+        return Hint(0)
     if moved <= tuning.LARGEST_CACHED_RESULT:
         if cpu.is_amd:
-            return ("read",)
+            return Hint.READS
         if cpu.narrowest_permute == 1:  # From Ice Lake, the hardware keeps up with such reads.
-            return ("write",)
-    return ("read", "write")
+            return Hint.WRITES
+    return Hint.READS | Hint.WRITES
 
 
 def hints_for(block: Block, is_leg: bool, cpu: Cpu) -> Hint:
@@ -51,3 +55,22 @@ def hints_for(block: Block, is_leg: bool, cpu: Cpu) -> Hint:
         if cpu.amd_family >= ZEN_5 and not is_leg:
             hints |= Hint.NEAR
     return hints
+
+
+def prefetch_leap(nest: Nest) -> tuple[int, int]:
+    """Where the block to prefetch is: the index of a loop, and how many steps along it.
+
+    Past that loop's end, the kernel counts on from where the loop starts again.
+    """
+    moved = nest.block_bytes * math.prod(loop.size for loop in nest.loops)
+    is_cached = moved <= tuning.LARGEST_CACHED_RESULT
+    distance = tuning.PREFETCH_DISTANCE if is_cached else tuning.MEMORY_PREFETCH_DISTANCE
+    steps = -(-distance // nest.block_bytes)
+    for level, loop in enumerate(nest.loops):
+        # A smaller move would name a cache line that is already in use.
+        stride = max(1, min(loop.read or loop.write, loop.write))
+        leap = max(steps, -(-2 * tuning.CACHE_LINE // stride))
+        if loop.size >= leap * tuning.FEWEST_LEAPS:
+            return level, leap
+        steps = -(-steps // loop.size)
+    return 0, 0

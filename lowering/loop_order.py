@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from jaxpack.lowering import boxes, tuning
@@ -57,30 +56,6 @@ def lengthen_streams(carving: Carving, width: int, most_bytes: int, read: int, w
             growing.remove(side)
         else:
             carving.take(loop, steps, side)
-
-
-def prefetch_ahead(block: Block, loops: Sequence[Loop], block_bytes: int) -> tuple[int, int]:
-    """The offsets of the block that runs one prefetch distance later."""
-    is_cached = block_bytes * math.prod(loop.size for loop in loops) <= tuning.LARGEST_CACHED_RESULT
-    distance = tuning.PREFETCH_DISTANCE if is_cached else tuning.MEMORY_PREFETCH_DISTANCE
-    steps = -(-distance // block_bytes)
-    if _is_long_run(block) and len(loops) > 1:
-        inner, outer = loops[:2]
-        # A leap along a short loop often passes its end. The next sweep's runs are all known.
-        if outer.read == block.length and steps < inner.size <= tuning.SHORT_SWEEP // block_bytes:
-            return outer.read, outer.write
-    sweep = block_bytes
-    for loop in loops:
-        # A smaller move would name a cache line that is already in use.
-        stride = max(1, min(loop.read or loop.write, loop.write))
-        leap = max(steps, -(-2 * tuning.CACHE_LINE // stride))
-        sweep *= loop.size
-        # Leaps from the last steps pass the loop's end, so its first steps go unprefetched.
-        has_better = sweep <= tuning.FURTHEST_SWEEP and loop is not loops[-1]
-        if loop.size >= leap * (tuning.FEWEST_LEAPS if has_better else 2):
-            return leap * loop.read, leap * loop.write
-        steps = -(-steps // loop.size)
-    return 0, 0
 
 
 def _is_long_run(block: Block) -> bool:

@@ -12,7 +12,7 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind, block_options
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
-from jaxpack.lowering.loop_order import loops_around, prefetch_ahead
+from jaxpack.lowering.loop_order import loops_around
 from jaxpack.lowering.rounds import registers_for
 
 _TALLEST = 9  # kTallest in kernels/nest.h.
@@ -24,7 +24,7 @@ class Nest:
     read: int
     write: int
     loops: tuple[Loop, ...]  # Innermost first.
-    ahead: tuple[int, int]  # Prefetch distances, to read and to write.
+    block_bytes: int
     legs: tuple[Nest, ...] = ()  # Of a relay.
 
     def cycles(self) -> float:
@@ -111,8 +111,7 @@ def _cycles_per_point(nest: Nest, carving: Carving) -> float:
 def nest_around(block: Block, carving: Carving, width: int, follows: Side = "write") -> Nest:
     block_bytes = width * carving.points()
     loops = loops_around(block, carving, width, follows)
-    ahead = prefetch_ahead(block, loops, block_bytes)
-    return Nest(block, carving.box.read, carving.box.write, tuple(loops), ahead)
+    return Nest(block, carving.box.read, carving.box.write, tuple(loops), block_bytes)
 
 
 def in_step(nests: Sequence[Nest]) -> Iterator[Nest]:

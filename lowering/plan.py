@@ -13,11 +13,11 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.drains import drained_nests
-from jaxpack.lowering.hints import hints_for, prefetched_sides
+from jaxpack.lowering.hints import Hint, hints_for, prefetch_leap, prefetched_sides
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
 from jaxpack.lowering.short_rows import short_row_nests
 
-_FORMAT = 1  # kFormat in kernels/plan.cc.
+_FORMAT = 2  # kFormat in kernels/plan.cc.
 
 
 def encoded_plan(layout: Layout, width: int, packs: bool, cpu: Cpu) -> np.ndarray:
@@ -51,12 +51,13 @@ def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]
 
 
 def _words(nest: Nest, moved: int, cpu: Cpu, is_leg: bool = False) -> Iterator[int]:
-    block, (read_ahead, write_ahead) = nest.block, nest.ahead
-    prefetched = prefetched_sides(moved, cpu)
-    side_of_lines = "write" if block.kind is Kind.INTERLEAVE else "read"
+    block, prefetched = nest.block, prefetched_sides(moved, cpu)
+    # A leg prefetches by its relay's leap.
+    level, leap = prefetch_leap(nest) if prefetched and not is_leg else (0, 0)
+    side_of_lines = Hint.WRITES if block.kind is Kind.INTERLEAVE else Hint.READS
     yield from (block.kind, block.width, block.length, block.tail)
-    yield from (hints_for(block, is_leg, cpu), nest.read, nest.write)
-    yield from (read_ahead * ("read" in prefetched), write_ahead * ("write" in prefetched))
+    yield from (hints_for(block, is_leg, cpu) | prefetched, nest.read, nest.write)
+    yield from (len(nest.loops) - 1 - level, leap)
     for table in (block.rows, block.pieces, block.lines if side_of_lines in prefetched else ()):
         yield from (len(table), *table)
     if block.kind is Kind.PERMUTE:

@@ -69,12 +69,7 @@ def relay(
 ) -> Nest:
     """The loops around `tile`, which passes through `size` bytes of scratch."""
     nest = nest_around(Block(Kind.RELAY, size, len(fill), len(drain)), tile, width, follows)
-    # Each leg prefetches for a later tile.
-    legs = (
-        *(dataclasses.replace(leg, ahead=(nest.ahead[0], 0)) for leg in fill),
-        *(dataclasses.replace(leg, ahead=(0, nest.ahead[1])) for leg in drain),
-    )
-    return dataclasses.replace(nest, legs=legs)
+    return dataclasses.replace(nest, legs=(*fill, *drain))
 
 
 def _scratch_orders(tile: Sequence[Loop]) -> Iterator[list[Loop]]:

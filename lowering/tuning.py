@@ -86,12 +86,8 @@ CACHE_TILE = 128 << 10
 PREFETCH_DISTANCE = 2 << 10
 # Lines from memory take longer to come than those from the L3 cache.
 MEMORY_PREFETCH_DISTANCE = 8 << 10
-# A loop that holds fewer prefetch distances than this prefetches for its next sweep instead.
-FEWEST_LEAPS = 4
-# A longer sweep is too far ahead: its lines could be evicted before they are used.
-FURTHEST_SWEEP = 64 << 10
-# Long runs prefetch one innermost loop ahead, if the L1 cache holds that loop's reads twice over.
-SHORT_SWEEP = 16 << 10
+# A loop that holds fewer prefetch distances than this leaves them to the loop outside it.
+FEWEST_LEAPS = 2
 # Up to here an op's lines are often in the L3 cache, and newer cores prefetch one side only.
 LARGEST_CACHED_RESULT = 8 << 20
 

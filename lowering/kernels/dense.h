@@ -13,15 +13,15 @@ template <bool Interleave, typename Pass>
 void MoveDense(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
   constexpr int kRows = Pass::kRows, kAdvance = Pass::kAdvance;
   const int64_t length = nest.length;
-  const Prefetcher<!Interleave> for_rows(nest);
-  const Prefetcher<Interleave> for_pieces(nest);
   const int64_t* const rows = nest.rows.data;
   const bool has_padding_rows = nest.has_padding_rows;
   SpareRow<kStretch<Pass>> spare(buffers);
   int64_t offsets[kRows];  // A local copy can stay in registers.
   Unroll<kRows>([&](auto i) JAXPACK_LAMBDA { offsets[i] = rows[i]; });
 
-  Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
+  Walk(nest, buffers, begin, end, [&](const char* from, char* to, Distances ahead) JAXPACK_LAMBDA {
+    const Prefetcher<!Interleave> for_rows(nest, ahead);
+    const Prefetcher<Interleave> for_pieces(nest, ahead);
     ForStretches<Pass>(length, [&](int64_t start, int64_t bytes) JAXPACK_LAMBDA {
       const uintptr_t row_side = Address(Interleave ? from : to) + start;
       const uintptr_t piece_side = Address(Interleave ? to : from) + start * kRows;

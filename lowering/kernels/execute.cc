@@ -28,15 +28,19 @@ void AskForHugePages([[maybe_unused]] char* result, [[maybe_unused]] int64_t byt
 void Relay(const Part& part, const Buffers& buffers, const SimdLevel& simd, int64_t begin,
            int64_t end) {
   alignas(kCacheLine) char scratch[kScratchBytes];
-  auto run = [&](const std::vector<Nest>& nests, const Buffers& sides) {
-    for (const Nest& nest : nests) simd.choose(nest)(nest, sides, 0, nest.blocks);
+  // Each leg prefetches for a later tile.
+  auto run = [&](const std::vector<Nest>& legs, const Buffers& sides, Distances ahead) {
+    for (Nest leg : legs) {
+      leg.ahead = ahead;
+      simd.choose(leg)(leg, sides, 0, leg.blocks);
+    }
   };
   Buffers filling = buffers;
   filling.result = scratch;
-  Walk(part.nest, buffers, begin, end, [&](const char* from, char* to) {
+  Walk(part.nest, buffers, begin, end, [&](const char* from, char* to, Distances ahead) {
     filling.operand = from;
-    run(part.fill, filling);
-    run(part.drain, {scratch, to, {}});
+    run(part.fill, filling, {ahead.read, 0});
+    run(part.drain, {scratch, to, {}}, {0, ahead.write});
   });
 }
 

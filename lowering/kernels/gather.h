@@ -13,15 +13,14 @@ namespace {
 template <int Bytes>
 void MoveGathers(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
   const int64_t length = nest.length, block_bytes = nest.block_bytes;
-  const int64_t read_ahead = nest.read_ahead, write_ahead = nest.write_ahead;
   const Table rows = nest.rows, lines = nest.lines;
   const int64_t* const last = rows.data + rows.size - 1;
 
-  Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
+  Walk(nest, buffers, begin, end, [&](const char* from, char* to, Distances ahead) JAXPACK_LAMBDA {
     for (int64_t i = 0; i < lines.size; ++i) {
-      Prefetch<false>(from, static_cast<uint64_t>(lines.data[i]) + read_ahead);
+      Prefetch<false>(from, static_cast<uint64_t>(lines.data[i]) + ahead.read);
     }
-    for (int64_t at = 0; at < block_bytes; at += kCacheLine) Prefetch<true>(to + at, write_ahead);
+    for (int64_t at = 0; at < block_bytes; at += kCacheLine) Prefetch<true>(to + at, ahead.write);
     const int64_t* row = rows.data;
     auto move = [&](auto) JAXPACK_LAMBDA {
       Move<Bytes>(from + *row++, to);

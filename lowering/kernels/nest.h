@@ -35,6 +35,11 @@ struct Loop {
   int64_t size, read, write;  // Strides are in bytes.
 };
 
+// How far ahead of a block its prefetches lie, in bytes. A side with 0 is not prefetched.
+struct Distances {
+  int64_t read, write;
+};
+
 struct Table {
   const int64_t* data;
   int64_t size;
@@ -43,8 +48,11 @@ struct Table {
 struct Nest {
   Kind kind;
   int64_t width, length, tail;
-  int64_t read, write;              // Where the first block starts.
-  int64_t read_ahead, write_ahead;  // Prefetch distances, or 0.
+  int64_t read, write;  // Where the first block starts.
+  // Prefetches are for the block that is `leap` steps further along loops[leap_loop]. They lie
+  // `ahead`, until that passes the loop's end.
+  int64_t leap_loop, leap;
+  Distances ahead;
   Table rows, pieces, lines;
   // Hints, which lowering/hints.py describes. A near side is prefetched into the L1 cache.
   bool reads_near, writes_near, stores_few_rows;

@@ -14,8 +14,6 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
   // If each piece is a column, a row's last pass can start at any element.
   constexpr bool kHasColumns = Ways * Width == kLane;
   const int64_t length = nest.length;
-  const Prefetcher<!Interleave> for_rows(nest);
-  const Prefetcher<Interleave> for_pieces(nest);
   const Table rows = nest.rows, pieces = nest.pieces, lines = nest.lines;
   const bool has_padding_rows = nest.has_padding_rows;
   SpareRow<kStretch<Pass>> spare(buffers);
@@ -28,7 +26,9 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
     last_places[i] = pieces.data[count - kColumns + i];
   }
 
-  Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
+  Walk(nest, buffers, begin, end, [&](const char* from, char* to, Distances ahead) JAXPACK_LAMBDA {
+    const Prefetcher<!Interleave> for_rows(nest, ahead);
+    const Prefetcher<Interleave> for_pieces(nest, ahead);
     const uintptr_t row_side = Address(Interleave ? from : to);
     const uintptr_t piece_side = Address(Interleave ? to : from);
     ListedPlaces line{piece_side, lines.data};

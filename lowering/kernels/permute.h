@@ -36,7 +36,7 @@ inline void MovePermutesByBytes(const Nest& nest, const Buffers& buffers, int64_
       sources[piece][i] = reg * kWindow + at;
     }
   }
-  Walk(nest, buffers, begin, end, [&](const char* from, char* to) {
+  Walk(nest, buffers, begin, end, [&](const char* from, char* to, Distances) {
     for (int64_t piece = 0; piece < nest.pieces.size; ++piece) {
       for (int i = 0; i < nest.length; ++i) {
         const int row = sources[piece][i] / kWindow, at = sources[piece][i] % kWindow;
@@ -67,7 +67,6 @@ template <int Width, int N, Ahead Sides>
 void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
   constexpr int kTables = N == kMostWindows ? 2 : N;
   const int64_t writes = nest.pieces.size;
-  const int64_t read_ahead = nest.read_ahead, write_ahead = nest.write_ahead;
   const __mmask64 read_mask = ~uint64_t{0} >> (kWindow - nest.tail);
   const __mmask64 write_mask = ~uint64_t{0} >> (kWindow - nest.length);
   // Beyond the caches of Zen 5, a move with a mask is slower even if the mask is full.
@@ -84,11 +83,11 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
     local_pieces[i] = i < writes ? nest.pieces.data[i] : 0;
   });
 
-  Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
+  Walk(nest, buffers, begin, end, [&](const char* from, char* to, Distances ahead) JAXPACK_LAMBDA {
     const int64_t* const rows = Opaque<N == kMostWindows>(local_rows);
     const int64_t* const pieces = Opaque<N == kMostWindows>(local_pieces);
-    const uintptr_t later_from = Opaque<(N > 2)>(Address(from) + read_ahead);
-    const uintptr_t later_to = Opaque<(N > 2)>(Address(to) + write_ahead);
+    const uintptr_t later_from = Opaque<(N > 2)>(Address(from) + ahead.read);
+    const uintptr_t later_to = Opaque<(N > 2)>(Address(to) + ahead.write);
     __m512i v[N];
     auto load = [&](auto is_whole) JAXPACK_LAMBDA {
       Unroll<N>([&](auto i) JAXPACK_LAMBDA {

@@ -15,8 +15,8 @@ struct Prefetcher {
   const int64_t distance;
   const bool near;
 
-  explicit Prefetcher(const Nest& nest)
-      : distance(ForWrite ? nest.write_ahead : nest.read_ahead),
+  Prefetcher(const Nest& nest, Distances ahead)
+      : distance(ForWrite ? ahead.write : ahead.read),
         near(ForWrite ? nest.writes_near : nest.reads_near) {}
 
   // Ahead of base + offset(i) for i below Count, with one test for them all.

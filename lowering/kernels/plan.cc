@@ -5,7 +5,7 @@
 namespace jaxpack {
 namespace {
 
-constexpr int64_t kFormat = 1;
+constexpr int64_t kFormat = 2;
 // No word may pass this, so a product of two fits 128 bits with room for sums.
 constexpr int64_t kMaxWord = int64_t{1} << 53;
 
@@ -186,7 +186,7 @@ bool Read(Reader& reader, Nest& nest) {
   nest.kind = static_cast<Kind>(reader.Word());
   int64_t hints;
   for (int64_t* field : {&nest.width, &nest.length, &nest.tail, &hints, &nest.read,
-                         &nest.write, &nest.read_ahead, &nest.write_ahead}) {
+                         &nest.write, &nest.leap_loop, &nest.leap}) {
     *field = reader.Word();
   }
   nest.reads_near = hints & 1;
@@ -199,13 +199,18 @@ bool Read(Reader& reader, Nest& nest) {
   const Table loops = reader.Records(3);
   nest.loops = reinterpret_cast<const Loop*>(loops.data);
   nest.depth = loops.size;
-  return !reader.failed();
+  if (reader.failed() || nest.leap_loop >= nest.depth) return false;
+  const Loop& leaping = nest.loops[nest.leap_loop];
+  // CheckLoops has yet to bound these products. A loop that it refuses may wrap them.
+  auto distance = [&](int64_t stride) -> int64_t { return Wide{nest.leap} * stride; };
+  nest.ahead = {hints & 8 ? distance(leaping.read) : 0, hints & 16 ? distance(leaping.write) : 0};
+  return nest.leap < leaping.size;
 }
 
 // Extends the reach of one block to that of the nest, which must stay inside both buffers.
 const char* CheckLoops(Nest& nest, int64_t operand_bytes, int64_t result_bytes, Reach& reach) {
   if (reach.written < 1) return "a block is malformed";
-  if (nest.depth < 1 || nest.depth > kMaxLoops) return "a nest has a bad depth";
+  if (nest.depth > kMaxLoops) return "a nest has a bad depth";
   if (reach.written > result_bytes) return "a block is larger than the result";
   Wide blocks = 1;
   for (int64_t i = 0; i < nest.depth; ++i) {

@@ -44,16 +44,15 @@ JAXPACK_INLINE void Fill(const char* pattern, char* to, int64_t count) {
 template <int Bytes, bool Exact, bool HasTail, Ahead Sides>
 void MoveRuns(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
   const int64_t length = Exact ? Bytes : nest.length, tail = nest.tail;
-  const int64_t read_ahead = nest.read_ahead, write_ahead = nest.write_ahead;
   char pattern[kCacheLine];
   for (int i = 0; i < kCacheLine; i += kLane) Move<kLane>(buffers.padding, pattern + i);
-  Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
+  Walk(nest, buffers, begin, end, [&](const char* from, char* to, Distances ahead) JAXPACK_LAMBDA {
     if (Bytes == kCacheLine && length >= kLibraryRun) {
       __builtin_memcpy(to, from, length);
     } else if constexpr (Bytes > 0) {
       auto move = [&](int64_t at) JAXPACK_LAMBDA {
-        Prefetch<false, Sides>(from + at, read_ahead);
-        Prefetch<true, Sides>(to + at, write_ahead);
+        Prefetch<false, Sides>(from + at, ahead.read);
+        Prefetch<true, Sides>(to + at, ahead.write);
         Move<Bytes>(from + at, to + at);
       };
       move(0);

@@ -85,31 +85,32 @@ void MoveShuffles(const Nest& original, const Buffers& buffers, int64_t begin, i
   const auto padding = Load<Vector<1, kLane>>(buffers.padding);
   const auto wide_padding = LoadLanes<Widest>([&](int) { return buffers.padding; });
 
-  auto move = [&](const char* from, char* to, Loop blocks) JAXPACK_LAMBDA {
+  auto move = [&](const char* from, char* to, Loop blocks, Distances ahead) JAXPACK_LAMBDA {
     int64_t at = 0;
     for (; at + kWidestVector <= nest.length; at += kWidestVector) {
-      if (nest.write_ahead && at % kCacheLine == 0) {
+      if (ahead.write && at % kCacheLine == 0) {
         Repeat(from, to + at, blocks, [&](const char*, char* line) JAXPACK_LAMBDA {
-          Prefetch<true>(line, nest.write_ahead);
+          Prefetch<true>(line, ahead.write);
         });
       }
       // Each vector prefetches one of the lines that a later block reads.
       const int64_t nth = at / kWidestVector;
       const uint64_t line = nth < nest.lines.size ? nest.lines.data[nth] : 0;
       MoveVectors<Windows>(nest, at / kLane, wide_padding, from, to + at, blocks,
-                           line + nest.read_ahead);
+                           line + ahead.read);
     }
     for (; at < nest.length; at += kLane) {
       char* const lane = to + (at + kLane < nest.length ? at : nest.length - kLane);
-      MoveVectors<Windows>(nest, at / kLane, padding, from, lane, blocks, nest.read_ahead);
+      MoveVectors<Windows>(nest, at / kLane, padding, from, lane, blocks, ahead.read);
     }
   };
-  WalkSweeps(nest, buffers, begin, end, [&](const char* from, char* to, Loop all) JAXPACK_LAMBDA {
+  auto sweep = [&](const char* from, char* to, Loop all, Distances ahead) JAXPACK_LAMBDA {
     for (int64_t done = 0; done < all.size; done += kBlocksTogether) {
       const int64_t count = all.size - done < kBlocksTogether ? all.size - done : kBlocksTogether;
-      move(from + done * all.read, to + done * all.write, {count, all.read, all.write});
+      move(from + done * all.read, to + done * all.write, {count, all.read, all.write}, ahead);
     }
-  });
+  };
+  WalkSweeps(nest, buffers, begin, end, sweep);
 }
 
 template <int Windows = kMostUnrolledWindows>

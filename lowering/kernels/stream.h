@@ -10,21 +10,20 @@ namespace {
 
 inline void MoveStreams(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
   const int64_t length = nest.length, tail = nest.tail;
-  const int64_t read_ahead = nest.read_ahead, write_ahead = nest.write_ahead;
   char pattern[kCacheLine];
   for (int i = 0; i < kCacheLine; i += kLane) Move<kLane>(buffers.padding, pattern + i);
-  Walk(nest, buffers, begin, end, [&](const char* from, char* to) JAXPACK_LAMBDA {
+  Walk(nest, buffers, begin, end, [&](const char* from, char* to, Distances ahead) JAXPACK_LAMBDA {
     int64_t at = -reinterpret_cast<uintptr_t>(to) % kCacheLine;
     if (at) {
-      Prefetch<true>(to, write_ahead);
+      Prefetch<true>(to, ahead.write);
       __builtin_memcpy(to, from, at);
     }
     for (; at <= length - kCacheLine; at += kCacheLine) {
-      Prefetch<false>(from + at, read_ahead);
+      Prefetch<false>(from + at, ahead.read);
       StreamLine(from + at, to + at);
     }
     if (at < length) {
-      Prefetch<true>(to + at, write_ahead);
+      Prefetch<true>(to + at, ahead.write);
       __builtin_memcpy(to + at, from + at, length - at);
     }
     if (tail) Fill(pattern, to + length, tail);

@@ -33,9 +33,9 @@ using AheadConstant = std::integral_constant<Ahead, Sides>;
 // The kernel that choose(sides) gives for what `nest` prefetches.
 template <typename F>
 MoveBlocks ChooseAhead(const Nest& nest, F choose) {
-  if (nest.write_ahead && !nest.writes_near) return choose(AheadConstant<Ahead::kFarBoth>{});
-  if (nest.write_ahead) return choose(AheadConstant<Ahead::kBoth>{});
-  if (!nest.read_ahead) return choose(AheadConstant<Ahead::kNone>{});
+  if (nest.ahead.write && !nest.writes_near) return choose(AheadConstant<Ahead::kFarBoth>{});
+  if (nest.ahead.write) return choose(AheadConstant<Ahead::kBoth>{});
+  if (!nest.ahead.read) return choose(AheadConstant<Ahead::kNone>{});
   if (nest.reads_near) return choose(AheadConstant<Ahead::kNearReads>{});
   return choose(AheadConstant<Ahead::kReads>{});
 }
@@ -55,26 +55,29 @@ JAXPACK_INLINE void Repeat(const char* from, char* to, Loop loop, F move) {
   }
 }
 
-// Calls sweep(from, to, steps) for each stretch of the innermost loop in blocks [begin, end).
-// That loop may have only two steps, so the next one also stays in registers.
+// Calls sweep(from, to, steps, ahead) for each stretch of the innermost loop in blocks
+// [begin, end). That loop may have only two steps, so the next one also stays in registers.
 template <typename F>
 JAXPACK_INLINE void WalkSweeps(const Nest& nest, const Buffers& buffers, int64_t begin,
                                int64_t end, F sweep) {
   for (Position position(nest, buffers, begin, end); !position.done();) {
     const Plane plane = position.TakePlane();
     Repeat(plane.from, plane.to, plane.sweeps, [&](const char* from, char* to) JAXPACK_LAMBDA {
-      sweep(from, to, plane.steps);
+      sweep(from, to, plane.steps, plane.ahead);
     });
   }
 }
 
-// Calls move(from, to) for blocks [begin, end).
+// Calls move(from, to, ahead) for blocks [begin, end).
 template <typename F>
 JAXPACK_INLINE void Walk(const Nest& nest, const Buffers& buffers, int64_t begin,
                          int64_t end, F move) {
-  WalkSweeps(nest, buffers, begin, end, [&](const char* from, char* to, Loop steps) JAXPACK_LAMBDA {
-    Repeat(from, to, steps, move);
-  });
+  auto sweep = [&](const char* from, char* to, Loop steps, Distances ahead) JAXPACK_LAMBDA {
+    Repeat(from, to, steps, [&](const char* from, char* to) JAXPACK_LAMBDA {
+      move(from, to, ahead);
+    });
+  };
+  WalkSweeps(nest, buffers, begin, end, sweep);
 }
 
 }  // namespace

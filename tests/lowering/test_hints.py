@@ -1,70 +1,57 @@
 from jaxpack.lowering import plan
 from jaxpack.lowering.cpu import ZEN_4, Cpu
-from jaxpack.lowering.hints import Hint, hints_for
+from jaxpack.lowering.hints import Hint, hints_for, prefetch_leap
 from tests.lowering.kernel_cases import PERMUTING, PLAIN, STREAMING, layout_of
 from tests.oracle import Spec
 
+BOTH = Hint.READS | Hint.WRITES
 
-def first_nest(spec, cpu, width=4, packs=True):
-    """Its hints, and whether it prefetches reads and writes."""
-    words = plan.encoded_plan(layout_of(spec), width, packs, cpu)
-    return Hint(int(words[8])), [bool(distance) for distance in words[11:13]]
+
+def first_hints(spec, cpu, packs=True):
+    return Hint(int(plan.encoded_plan(layout_of(spec), 4, packs, cpu)[8]))
 
 
 def test_only_large_arrays_prefetch_and_newer_cores_only_larger_ones_on_both_sides():
-    def prefetches(rows, cpu):
-        return first_nest(Spec((rows, 1024), (0, 1), (8, 32)), cpu)[1]
+    def sides(rows):
+        spec = Spec((rows, 1024), (0, 1), (8, 32))
+        return [first_hints(spec, cpu) & BOTH for cpu in (PLAIN, PERMUTING, STREAMING)]
 
-    assert prefetches(64, PLAIN) == prefetches(64, STREAMING) == [False, False]
-    assert prefetches(1024, PLAIN) == [True, True]
-    assert prefetches(1024, STREAMING) == [True, False]
-    assert prefetches(1024, PERMUTING) == [False, True]
-    assert prefetches(3072, STREAMING) == prefetches(3072, PERMUTING) == [True, True]
+    assert not any(sides(64))
+    assert sides(1024) == [BOTH, Hint.WRITES, Hint.READS]
+    assert sides(3072) == [BOTH] * 3
 
 
-def test_hints_are_for_amd_cores_and_blocks_whose_reads_stay_in_cache():
-    panels = Spec((1024, 1024), (0, 1), (16, 1))
-    assert first_nest(panels, STREAMING, packs=False)[0] == ~Hint(0)
-    assert first_nest(panels, Cpu(1, ZEN_4), packs=False)[0] == ~Hint.NEAR
-    assert not first_nest(panels, PERMUTING, packs=False)[0]
-    assert first_nest(panels, STREAMING)[0] == Hint.FAR_WRITES
+def test_other_hints_are_for_amd_cores_and_blocks_whose_reads_stay_in_cache():
+    def others(cpu, packs):
+        return first_hints(Spec((1024, 1024), (0, 1), (16, 1)), cpu, packs) & ~BOTH
+
+    assert others(STREAMING, packs=False) == Hint.FAR_WRITES | Hint.FEW_ROWS | Hint.NEAR
+    assert others(Cpu(1, ZEN_4), packs=False) == Hint.FAR_WRITES | Hint.FEW_ROWS
+    assert not others(PERMUTING, packs=False)
+    assert others(STREAMING, packs=True) == Hint.FAR_WRITES
 
 
 def test_a_leg_does_not_prefetch_its_next_tile_over_the_scratch_buffer():
     (relay,) = plan.nests(layout_of(Spec((4096, 4000), (0, 1), (16, 1))), 4, True, STREAMING)
-    assert hints_for(relay.legs[0].block, True, STREAMING) == ~Hint.NEAR
+    assert hints_for(relay.legs[0].block, True, STREAMING) == Hint.FAR_WRITES | Hint.FEW_ROWS
 
 
-def test_a_loop_of_few_prefetch_distances_prefetches_for_its_next_sweep():
-    def ahead(columns):
-        spec = Spec(((10 << 20) // columns, columns), (0, 1), (16, 2))
-        return plan.nests(layout_of(spec), 1, True, Cpu(1, ZEN_4))[0].ahead
+def test_a_short_loop_leaves_the_leap_to_the_one_outside_it():
+    def leap(rows):
+        (nest,) = plan.nests(layout_of(Spec((512, 1024), (0, 1), (rows, 32))), 4, True, PLAIN)
+        return prefetch_leap(nest)
 
-    assert ahead(1024) == (16 * 1024, 16 * 1024)
-    assert ahead(8192) == (512, 8192)
+    assert (leap(32), leap(8)) == ((0, 16), (1, 2))  # Each is 2 KB of runs.
 
 
-def test_a_relay_in_a_short_loop_prefetches_for_its_next_sweep():
-    layout = layout_of(Spec((16384, 384), (0, 1), (16, 1)))
-    (relay,) = plan.nests(layout, 4, True, STREAMING)
-    inner, outer = relay.loops
-    assert inner.size < 4
-    assert relay.legs[0].ahead == (outer.read, 0)
+def test_the_plan_counts_the_leaping_loop_from_the_outermost():
+    words = plan.encoded_plan(layout_of(Spec((512, 1024), (0, 1), (32, 32))), 4, True, PLAIN)
+    assert words[11:13].tolist() == [2, 16]
 
 
 def test_arrays_that_come_from_memory_prefetch_further_ahead():
-    def write_ahead(pixels):
+    def distance(pixels):
         (nest,) = plan.nests(layout_of(Spec((pixels, 3), (1,), (4,))), 1, True, PERMUTING)
-        return nest.ahead[1]
+        return prefetch_leap(nest)[1] * nest.block_bytes
 
-    assert (write_ahead(1 << 20), write_ahead(4 << 20)) == (2048, 8192)
-
-
-def test_long_runs_prefetch_the_next_row_unless_a_row_is_too_long():
-    def ahead(columns):
-        spec = Spec((512, columns), (1, 0), (48, 1), (1, 0))
-        (nest,) = plan.nests(layout_of(spec), 4, False, PLAIN)
-        return nest.ahead
-
-    assert ahead(48 * 40) == (192, 192 * 40)
-    assert ahead(48 * 400) == (43 * 512 * 192, 43 * 192)
+    assert (distance(1 << 20), distance(4 << 20)) == (2048, 8192)

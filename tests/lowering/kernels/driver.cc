@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "execute.h"
+#include "walk.h"
 
 template <typename T>
 bool Read(std::vector<T>& field) {
@@ -18,6 +19,29 @@ bool Read(std::vector<T>& field) {
   if (fread(&bytes, sizeof bytes, 1, stdin) != 1) return false;
   field = std::vector<T>(bytes / sizeof(T));
   return bytes == 0 || fread(field.data(), bytes, 1, stdin) == 1;
+}
+
+// Whether each block prefetches for the one that runs a leap later.
+bool PrefetchesLaterBlocks(const jaxpack::Nest& nest, const jaxpack::Buffers& buffers) {
+  using namespace jaxpack;
+  struct Visit {
+    const char *from, *to;
+    Distances ahead;
+  };
+  std::vector<Visit> visits;
+  auto visit = [&](const char* from, char* to, Distances ahead) {
+    visits.push_back({from, to, ahead});
+  };
+  Walk(nest, buffers, 0, nest.blocks / 3, visit);
+  Walk(nest, buffers, nest.blocks / 3, nest.blocks, visit);
+  size_t leap = nest.leap;
+  for (int64_t i = nest.leap_loop + 1; i < nest.depth; ++i) leap *= nest.loops[i].size;
+  for (size_t i = 0; i + leap < visits.size(); ++i) {
+    const Visit &now = visits[i], &later = visits[i + leap];
+    if (now.ahead.read != (nest.ahead.read ? later.from - now.from : 0)) return false;
+    if (now.ahead.write != (nest.ahead.write ? later.to - now.to : 0)) return false;
+  }
+  return true;
 }
 
 int main() {
@@ -33,6 +57,9 @@ int main() {
       continue;
     }
     bool is_right = true;
+    for (const Part& part : plan.parts) {
+      is_right &= PrefetchesLaterBlocks(part.nest, {operand.data(), expected.data(), {}});
+    }
     for (const SimdLevel& simd : SimdLevels()) {
       for (int64_t workers : {1, 3}) {
         // Expected bytes are all below 0x80, so one that is not written shows.

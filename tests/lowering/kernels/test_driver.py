@@ -4,11 +4,12 @@ import os
 import random
 import shlex
 import subprocess
+from unittest import mock
 
 import numpy as np
 import pytest
 
-from jaxpack.lowering import plan
+from jaxpack.lowering import plan, tuning
 from jaxpack.lowering.hints import Hint
 from tests.lowering.kernel_cases import (
     PERMUTING,
@@ -134,11 +135,20 @@ def test_a_hint_also_spreads_stores_of_whole_lines():
     assert differing == [[], [level for level in levels if level.startswith("avx512")]]
 
 
-@pytest.mark.parametrize(("hint", "write_ahead"), [(Hint.NEAR, 0), (Hint.FAR_WRITES, 2048)])
-def test_a_hint_gives_runs_a_kernel_that_prefetches_into_another_cache(hint, write_ahead):
+def test_prefetches_follow_the_blocks_past_the_end_of_a_loop():
+    with mock.patch.multiple(tuning, L2_CACHE=0, PREFETCH_DISTANCE=256):
+        leaping = [record for record in records(cases(6, 30), 200_000) if record[0][12]]
+    assert {0, 1, 2} <= {words[11] for words, *_ in leaping}  # The loop that leaps.
+    assert verdicts(leaping) == {"right"}
+
+
+@pytest.mark.parametrize(
+    ("hint", "side"), [(Hint.NEAR, Hint.READS), (Hint.FAR_WRITES, Hint.WRITES)]
+)
+def test_a_hint_gives_runs_a_kernel_that_prefetches_into_another_cache(hint, side):
     both = plain_records("u4", *[Spec((256, 1024), (0, 1), (8, 32))] * 2)
     for (words, *_), hints in zip(both, (0, 0, hint, hint), strict=True):
-        words[[8, 12]] = hints, write_ahead
+        words[8] = hints | side
     levels, differing = levels_with_different_kernels(both)
     assert differing == [levels, levels]
 
@@ -157,10 +167,12 @@ def test_corrupt_plans_are_refused():
         yield words, operand, padding, result[1:]
         yield words, operand, padding, np.append(result, result[:1])
         yield words, operand[:0], padding, result
-        yield changed(0, 2)  # The format.
+        yield changed(0, 1)  # The format.
         yield changed(4, rng.randint(8, 99))  # The first nest's kind.
         yield changed(9, operand.nbytes + 1)  # Where it reads.
         yield changed(10, result.nbytes)  # Where it writes.
+        yield changed(11, 64)  # The loop that its prefetches follow.
+        yield changed(12, result.nbytes)  # How many steps of it they leap.
         yield changed(-3, words[-3] + rng.randint(1, 9))  # The size of the last loop.
         yield changed(rng.choice([*range(14), -3, -2, -1]), rng.choice([-2, -(2**63), 2**63 - 1]))
 
