@@ -21,5 +21,10 @@ class Cpu(NamedTuple):
 
     @property
     def is_amd(self) -> bool:
-        """Such cores gain from streaming stores, and suffer more from crowded ones."""
+        """Such cores suffer more from crowded stores."""
         return self.amd_family > 0
+
+    @property
+    def is_newer_intel(self) -> bool:
+        """Ice Lake or later, the first of Intel's servers to permute bytes."""
+        return self.narrowest_permute == 1 and not self.is_amd

@@ -39,7 +39,7 @@ def prefetched_sides(moved: int, cpu: Cpu) -> Hint:
     if moved <= tuning.LARGEST_CACHED_RESULT:
         if cpu.is_amd:
             return Hint.READS
-        if cpu.narrowest_permute == 1:  # From Ice Lake, the hardware keeps up with such reads.
+        if cpu.is_newer_intel:  # Its own prefetchers keep up with such reads.
             return Hint.WRITES
     return Hint.READS | Hint.WRITES
 

@@ -42,7 +42,7 @@ def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]
         return ()
     parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
     both_sides = width * (math.prod(layout.shape) + math.prod(layout.packed_shape))
-    streams = cpu.is_amd and both_sides >= tuning.L3_CACHE
+    streams = (cpu.is_amd or cpu.is_newer_intel) and both_sides >= tuning.L3_CACHE
     found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, streams)]
     moved = width * math.prod(layout.packed_shape)
     if moved >= tuning.RELAY and total_cycles(found) > tuning.SLOW_SHORT_ROWS * moved:

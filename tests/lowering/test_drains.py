@@ -6,7 +6,7 @@ from jaxpack.lowering.cpu import ZEN_4, Cpu
 from tests.lowering.kernel_cases import PERMUTING, PLAIN, STREAMING, layout_of
 from tests.oracle import Spec
 
-AMD_AVX2 = Cpu(amd_family=ZEN_4)
+AMD_AVX2, SKYLAKE = Cpu(amd_family=ZEN_4), Cpu(narrowest_permute=2)
 
 
 def nests(spec, width, packs, cpu=STREAMING):
@@ -20,8 +20,8 @@ def test_only_large_arrays_stream_and_only_where_that_is_faster(tiles, packs):
         found = nests(Spec((rows, 4000), (0, 1), tiles), 4, packs, cpu)
         return {(nest.legs or [nest])[-1].block.kind for nest in found}
 
-    assert writers(4096, STREAMING) == {Kind.STREAM}
-    assert Kind.STREAM not in writers(256, STREAMING) | writers(4096, PERMUTING)
+    assert writers(4096, STREAMING) == writers(4096, PERMUTING) == {Kind.STREAM}
+    assert Kind.STREAM not in writers(256, STREAMING) | writers(4096, SKYLAKE)
 
 
 def test_a_relay_of_short_streams_takes_several_at_once():
