@@ -17,15 +17,16 @@ class Carving:
         self.taken: list[Loop] = []
         self.leftovers: list[Box] = []
 
-    def next_loop(self, side: Side, stride: int) -> Loop | None:
-        """The free loop that continues `stride` contiguous bytes on `side`."""
-        return next((loop for loop in self.free if getattr(loop, side) == stride), None)
+    def next_loop(self, side: Side, span: int, gap: int = 0) -> Loop | None:
+        """The free loop that continues `span` contiguous bytes on `side`, at most `gap` later."""
+        near = (loop for loop in self.free if span <= getattr(loop, side) <= span + gap)
+        return min(near, key=lambda loop: getattr(loop, side), default=None)
 
-    def span(self, side: Side, width: int) -> int:
-        """How many contiguous bytes the taken loops cover on `side`."""
-        for loop in sorted(self.taken, key=lambda loop: getattr(loop, side)):
-            if getattr(loop, side) == width:
-                width *= loop.size
+    def span(self, side: Side, width: int, gap: int = 0) -> int:
+        """How many bytes in a row the taken loops cover on `side`, with gaps of up to `gap`."""
+        for stride, size in sorted((getattr(loop, side), loop.size) for loop in self.taken):
+            if width <= stride <= width + gap:
+                width = stride * size
         return width
 
     def points(self) -> int:

@@ -15,7 +15,7 @@ def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> l
     in_block = len(carving.taken)
     if not (carving.box.is_fill or _is_long_run(block)):
         write = _uncrowded_stream(carving, width)
-        lengthen_streams(carving, width, tuning.CACHE_TILE, read=tuning.STREAM, write=write)
+        lengthen_streams(carving, width, tuning.CACHE_TILE, tuning.STREAM, write, tuning.STREAM_GAP)
     inner, outer = (_in_order(part, follows) for part in (carving.taken[in_block:], carving.free))
     loops = _rejoined(inner, outer) or [Loop(1, 0, 0)]
     return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
@@ -43,15 +43,17 @@ def _with_long_first(loops: list[Loop]) -> list[Loop]:
     return loops
 
 
-def lengthen_streams(carving: Carving, width: int, most_bytes: int, read: int, write: int) -> None:
+def lengthen_streams(
+    carving: Carving, width: int, most_bytes: int, read: int, write: int, gap: int = 0
+) -> None:
     """Takes loops that lengthen the shorter of the two streams, up to `read` and `write` bytes."""
     streams: dict[Side, int] = {"write": write, "read": read}
     growing = list(streams)
     while growing:
-        side = min(growing, key=lambda side: carving.span(side, width))
-        span = carving.span(side, width)
+        side = min(growing, key=lambda side: carving.span(side, width, gap))
+        span = carving.span(side, width, gap)
         steps = min(most_bytes // (width * carving.points()), streams[side] // span)
-        loop = carving.next_loop(side, span)
+        loop = carving.next_loop(side, span, gap)
         if loop is None or steps < 2:
             growing.remove(side)
         else:

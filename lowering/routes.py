@@ -35,7 +35,8 @@ def unrelayed_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
         return together
     parts = boxes.without_padded_loop(box, writes_padding=packs)
     apart = [nest for part in parts for nest in _blocks_or_permutes(part, width, packs, cpu)]
-    shares_lines = all(loop.padding * loop.write < tuning.CACHE_LINE for loop in box.loops)
+    padding = max(loop.padding * loop.write for loop in box.loops)
+    shares_lines = padding < tuning.SHARING_PADDING and padding != tuning.CACHE_LINE
     second_pass = tuning.SECOND_PASS_COST if packs and shares_lines else 1
     return apart if second_pass * total_cycles(apart) < total_cycles(together) else together
 

@@ -33,7 +33,8 @@ FEWEST_GATHER_RUNS = 8
 LONGEST_RUN = 16 << 10
 # Padding is written in the same pass as its tile if the tile has no more rows.
 MOST_PADDED_ROWS = 256
-# Short padding that is written apart from its elements fetches their lines again.
+# Padding shorter than this fetches its elements' lines again, if it is written apart from them.
+SHARING_PADDING = 128
 SECOND_PASS_COST = 1.5
 # Padding in runs shorter than this is too slow to write apart, even if other tiles are ragged too.
 SHORT_PADDING = 32
@@ -76,6 +77,8 @@ MOST_CROWDED_ROWS = 32
 
 # Hardware prefetchers reach full speed on streams about this long.
 STREAM = 1 << 10
+# A stream goes on across this much, which another nest moves or which is padding.
+STREAM_GAP = 63
 # Runs this long read whole pairs of lines, and are fastest in the result's own order.
 LONG_RUN = 128
 # Larger blocks use up the lines that they read, so it does no harm if those are evicted.

@@ -94,6 +94,17 @@ def test_whole_lines_of_padding_are_filled_and_not_transposed(spec):
     assert not any(PADDING_ROW in each.block.rows for nest in nests for each in (nest, *nest.legs))
 
 
+def test_padding_that_ends_just_past_a_line_goes_with_its_elements():
+    spec = Spec((129, 47, 16, 16), (0, 1), (136, 64))
+    interior = max(plan.nests(layout_of(spec), 4, True, PERMUTING), key=lambda nest: nest.cycles())
+    assert interior.block.rows.count(PADDING_ROW) == 64 - 47
+
+
+def test_runs_with_short_gaps_are_tiled_like_whole_streams():
+    nests = plan.nests(layout_of(Spec((32, 4096, 4), (0, 2), (16, 3))), 8, False, PLAIN)
+    assert [[loop.size for loop in nest.loops[:2]] for nest in nests] == [[128, 16], [32, 16]]
+
+
 def test_rows_of_3x3_weights_fill_whole_lanes():
     (nest,) = plan.nests(layout_of(Spec((64, 64, 3, 3), (1, 0), (8, 8))), 2, True, PLAIN)
     assert (len(nest.block.rows), nest.block.length % 16) == (8, 0)
