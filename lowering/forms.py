@@ -74,7 +74,7 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form | 
             return _exact_run(loops, width, packs, site)
         return _exact_transpose(loops, dtype, site)
     if packs:
-        return Form.ISOLATED_ROWS if _packs_faster_in_rows(layout, loops, width) else None
+        return Form.ISOLATED_ROWS if _packs_faster_in_rows(layout, loops, dtype, site) else None
     return _ragged_unpack(layout, loops, width, site)
 
 
@@ -105,19 +105,26 @@ def _exact_transpose(loops: Loops, dtype: Any, site: Site) -> Form | None:
     return Form.ISOLATED_ROWS if gains else Form.ISOLATED
 
 
-def _packs_faster_in_rows(layout: Layout, loops: Loops, width: int) -> bool:
-    tested = loops.tested_dims
-    if loops.last.counts_tiles or any(
+def _packs_faster_in_rows(layout: Layout, loops: Loops, dtype: Any, site: Site) -> bool:
+    tested, width = loops.tested_dims, dtype.itemsize
+    along, last = loops.axes[-2:]
+    if last.counts_tiles or any(
         layout.shape[dim] < tuning.FEWEST_WHOLE_TILES * layout.tile(dim) for dim in tested
     ):
         return False
     if not loops.is_run:
-        return bool(tested) and loops.interleaves
-    if loops.last.size > tuning.LONGEST_UNROLLED:  # Wide elements have masked loads.
-        return bool(tested) and width < tuning.WORD
+        # Whole tiles that fill no whole vectors gain only if their rows were tested too.
+        fills_vectors = along.size % tuning.TILE_SIDE == 0 or along.size > tuning.LONGEST_UNROLLED
+        return bool(tested) and loops.interleaves and (fills_vectors or bool(last.ragged))
+    if last.size > tuning.LONGEST_UNROLLED:
+        # XLA's own loop is faster where it has masked loads, unless it widens 8-bit floats.
+        has_masks = width >= tuning.WORD or (site.has_avx512 and cpu_loops.has_tiles(dtype))
+        return bool(tested) and not has_masks
     if loops.vectorises_last:
         return True
-    return bool(tested) and width <= tuning.WORD and loops.last.size != tuning.SHORT_RUN
+    if along.size > tuning.LONGEST_UNROLLED and along.ragged:
+        return False  # LLVM would vectorise across the runs, and gather each element.
+    return bool(tested) and width <= tuning.WORD and last.size != tuning.SHORT_RUN
 
 
 def _ragged_unpack(layout: Layout, loops: Loops, width: int, site: Site) -> Form | None:

@@ -34,6 +34,9 @@ LATENTS = Spec((8, 16, 64, 64), (2, 3), (2, 2))
 RAGGED_PAIRS = Spec((501, 1000), (1, 0), (16, 2), (1, 0))
 RAGGED_TILES = Spec((1000, 600), (0, 1), (32, 32))
 ODD_ROWS = Spec((1000, 601), (0, 1), (32, 32))
+RAGGED_PAIRS_OF_14 = Spec((512, 1000), (1, 0), (14, 2))
+LONG_TILES = Spec((256, 1000), (0, 1), (8, 128))
+TALL_TILES = Spec((1000, 252), (0, 1), (128, 7))
 FEW_TILES = Spec((4000, 56), (0, 1), (8, 32))
 
 PLAIN, TILES, ROWS = Form.TRANSPOSE, Form.ISOLATED, Form.ISOLATED_ROWS
@@ -80,6 +83,11 @@ def compiled_text(op, shape, dtype):
         (RAGGED_TILES, "float8_e5m2", False, (ROWS, ROWS)),
         (ODD_ROWS, "bfloat16", False, (ROWS, PLAIN)),
         (ODD_ROWS, "float8_e5m2", True, (ROWS, Form.WORDS)),
+        (RAGGED_PAIRS_OF_14, "bfloat16", False, (PLAIN, PLAIN)),
+        (LONG_TILES, "bfloat16", False, (ROWS, ROWS)),
+        (LONG_TILES, "bfloat16", True, (PLAIN, ROWS)),
+        (LONG_TILES, "float8_e5m2", True, (ROWS, ROWS)),
+        (TALL_TILES, "float32", False, (PLAIN, PLAIN)),
         (FEW_TILES, "float32", False, (PLAIN, ROWS)),
     ],
 )
