@@ -72,7 +72,8 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form | 
     if not layout.pads:
         if loops.is_run:
             return _exact_run(loops, width, packs, site)
-        return _exact_transpose(loops, dtype, site)
+        form = _exact_transpose(loops, dtype, site)
+        return None if form is Form.ISOLATED and _is_tiled_as_it_stands(layout) else form
     if packs:
         return Form.ISOLATED_ROWS if _packs_faster_in_rows(layout, loops, dtype, site) else None
     return _ragged_unpack(layout, loops, width, site)
@@ -103,6 +104,12 @@ def _exact_transpose(loops: Loops, dtype: Any, site: Site) -> Form | None:
     shuffles = stride * width <= tuning.SHORT_STRIDE and (is_long or stride < tuning.SHORT_STRIDE)
     gains = loops.vectorises_last and (needs_masks or shuffles or not cpu_loops.has_tiles(dtype))
     return Form.ISOLATED_ROWS if gains else Form.ISOLATED
+
+
+def _is_tiled_as_it_stands(layout: Layout) -> bool:
+    """Whether XLA's own loop has register tiles too. It then often picks better ones."""
+    shape = layout.split_shape
+    return transposition(layout, packs=True)[0] == shape and shape[-1].bit_count() == 1
 
 
 def _packs_faster_in_rows(layout: Layout, loops: Loops, dtype: Any, site: Site) -> bool:

@@ -29,6 +29,7 @@ PATCHES = Spec((4, 224, 224, 3), (1, 2, 3), (14, 14, 3))
 PIXEL_PAIRS = Spec((2, 224, 224, 3), (1, 2, 3), (2, 2, 3))
 PAIRS = Spec((512, 768), (1, 0), (16, 2), (1, 0))
 QUADS = Spec((512, 768), (1, 0), (16, 4), (1, 0))
+TRANSPOSED_TILES = Spec((512, 768), (1, 0), (4, 32), (1, 0))
 PAGES = Spec((256, 8, 128), (0, 2), (16, 128))
 LATENTS = Spec((8, 16, 64, 64), (2, 3), (2, 2))
 RAGGED_PAIRS = Spec((501, 1000), (1, 0), (16, 2), (1, 0))
@@ -73,7 +74,8 @@ def compiled_text(op, shape, dtype):
         (PIXEL_PAIRS, "uint8", False, (ROWS, ROWS)),
         (PIXEL_PAIRS, "uint8", True, (TILES, TILES)),
         (PAIRS, "bfloat16", False, (ROWS, ROWS)),
-        (QUADS, "int8", False, (ROWS, TILES)),
+        (QUADS, "int8", False, (ROWS, PLAIN)),
+        (TRANSPOSED_TILES, "bfloat16", True, (PLAIN, PLAIN)),
         (PAGES, "bfloat16", False, (ROWS, ROWS)),
         (PAGES, "float8_e5m2", False, (ROWS, ROWS)),
         (LATENTS, "bfloat16", False, (PLAIN, ROWS)),
