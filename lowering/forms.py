@@ -74,6 +74,9 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form | 
             return _exact_run(loops, width, packs, site)
         form = _exact_transpose(loops, dtype, site)
         return None if form is Form.ISOLATED and _is_tiled_as_it_stands(layout) else form
+    row = math.prod(layout.shape[layout.padded_dims[-1] :])
+    if site.has_avx512 and row < tuning.SHORTEST_RAGGED_ROW and (packs or width >= tuning.WORD):
+        return None
     if packs:
         return Form.ISOLATED_ROWS if _packs_faster_in_rows(layout, loops, dtype, site) else None
     return _ragged_unpack(layout, loops, width, site)

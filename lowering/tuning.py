@@ -119,6 +119,8 @@ FEWEST_GROUPS = 4
 FEWEST_PAIRS = 16
 # With fewer whole tiles, packing the edge apart costs more than testing for it.
 FEWEST_WHOLE_TILES = 2
+# With AVX-512, LLVM unrolls a ragged row of fewer elements into masked moves.
+SHORTEST_RAGGED_ROW = 48
 # LLVM picks elements this many bytes apart with a few shuffles, faster than XLA's tiles do.
 SHORT_STRIDE = 4
 

@@ -90,6 +90,8 @@ def compiled_text(op, shape, dtype):
         (LONG_TILES, "bfloat16", True, (PLAIN, ROWS)),
         (LONG_TILES, "float8_e5m2", True, (ROWS, ROWS)),
         (TALL_TILES, "float32", False, (PLAIN, PLAIN)),
+        (Spec((4000, 35), (0, 1), (8, 16)), "bfloat16", True, (PLAIN, Form.WORDS)),
+        (Spec((4000, 35), (0, 1), (8, 16)), "float32", True, (PLAIN, PLAIN)),
         (FEW_TILES, "float32", False, (PLAIN, ROWS)),
     ],
 )
