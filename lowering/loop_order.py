@@ -15,7 +15,9 @@ def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> l
     in_block = len(carving.taken)
     if not (carving.box.is_fill or _is_long_run(block)):
         write = _uncrowded_stream(carving, width)
-        lengthen_streams(carving, width, tuning.CACHE_TILE, tuning.STREAM, write, tuning.STREAM_GAP)
+        # Where writes are cut short, long reads would leave too many of their rows open.
+        read = min(tuning.STREAM, 2 * write) if block.kind is Kind.PERMUTE else tuning.STREAM
+        lengthen_streams(carving, width, tuning.CACHE_TILE, read, write, tuning.STREAM_GAP)
     inner, outer = (_in_order(part, follows) for part in (carving.taken[in_block:], carving.free))
     loops = _rejoined(inner, outer) or [Loop(1, 0, 0)]
     return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
@@ -46,7 +48,10 @@ def _with_long_first(loops: list[Loop]) -> list[Loop]:
 def lengthen_streams(
     carving: Carving, width: int, most_bytes: int, read: int, write: int, gap: int = 0
 ) -> None:
-    """Takes loops that lengthen the shorter of the two streams, up to `read` and `write` bytes."""
+    """Takes loops that lengthen the shorter of the two streams, up to `read` and `write` bytes.
+
+    A stream goes on across `gap` bytes.
+    """
     streams: dict[Side, int] = {"write": write, "read": read}
     growing = list(streams)
     while growing:

@@ -160,6 +160,13 @@ def test_short_runs_read_no_more_rows_than_a_cache_set_holds(columns, rows_at_on
     assert interior.loops[0].size == rows_at_once
 
 
+def test_a_permute_that_writes_short_streams_reads_short_ones():
+    spec = Spec((1536, 1024), (1, 0), (4, 1), (1, 0))
+    (nest,) = plan.nests(layout_of(spec), 4, True, PERMUTING)
+    writing, reading = nest.loops[:2]
+    assert (writing.size * writing.write, reading.size * reading.read) == (128, 256)
+
+
 def test_long_runs_write_the_result_in_order():
     (nest,) = plan.nests(layout_of(Spec((1024, 2048), (0, 1), (128, 128))), 1, False, PLAIN)
     assert [loop.write for loop in nest.loops] == [128, 2048, 128 * 2048]
