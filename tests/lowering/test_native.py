@@ -9,6 +9,7 @@ import pytest
 
 import jaxpack
 from jaxpack.lowering import native, plan
+from jaxpack.lowering.cpu import ZEN_4
 from tests.checks import assert_same_bits, native_calls, python
 from tests.layouts import needs_native
 from tests.lowering.kernel_cases import PLAIN, cases, layout_of, operands
@@ -29,11 +30,12 @@ def test_every_simd_level_equals_the_index_loop():
                     assert_same_bits(tiling.unpack(y, spec.shape, strategy="native"), x)
 
 
-def test_an_array_that_outgrows_the_caches_equals_the_index_loop():
+def test_an_array_that_outgrows_the_caches_equals_the_index_loop(monkeypatch):
+    streaming = native.cpu()._replace(amd_family=ZEN_4)
+    monkeypatch.setattr(native, "cpu", lambda: streaming)
     spec = Spec((2001, 2200), (0, 1), (16, 1))
     x, value, y = operands(spec, np.dtype("u4"))
-    nests = plan.nests(layout_of(spec), 4, True, native.cpu())
-    assert any(nest.legs for nest in nests) == native.cpu().is_amd
+    assert any(nest.legs for nest in plan.nests(layout_of(spec), 4, True, streaming))
     assert_same_bits(jaxpack.pack(x, *spec.layout, padding_value=value, strategy="native"), y)
     assert_same_bits(jaxpack.unpack(y, *spec.layout, shape=x.shape, strategy="native"), x)
 
