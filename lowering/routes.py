@@ -36,6 +36,7 @@ def unrelayed_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
     parts = boxes.without_padded_loop(box, writes_padding=packs)
     apart = [nest for part in parts for nest in _blocks_or_permutes(part, width, packs, cpu)]
     padding = max(loop.padding * loop.write for loop in box.loops)
+    # Padding of exactly one line usually has that line to itself.
     shares_lines = padding < tuning.SHARING_PADDING and padding != tuning.CACHE_LINE
     second_pass = tuning.SECOND_PASS_COST if packs and shares_lines else 1
     return apart if second_pass * total_cycles(apart) < total_cycles(together) else together
