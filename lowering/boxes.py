@@ -98,8 +98,14 @@ def merged(box: Box) -> Box:
     loops = [loop for loop in box.loops if loop.size > 1]
     if box.is_fill:
         box, loops = box._replace(read=0), [loop._replace(read=0) for loop in loops]
+    loops.sort(key=lambda loop: (loop.write, -loop.padding))
+    return box._replace(loops=tuple(merged_neighbours(loops)))
+
+
+def merged_neighbours(loops: Iterable[Loop]) -> list[Loop]:
+    """Joins each loop that continues the one before it on both sides. The order stays."""
     joined: list[Loop] = []
-    for loop in sorted(loops, key=lambda loop: (loop.write, -loop.padding)):
+    for loop in loops:
         inner = joined[-1] if joined else None
         if (
             inner
@@ -109,7 +115,7 @@ def merged(box: Box) -> Box:
             joined[-1] = Loop(inner.size * loop.size, *inner[1:3], inner.size * loop.padding)
         else:
             joined.append(loop)
-    return box._replace(loops=tuple(joined))
+    return joined
 
 
 def seen_from(side: Side, loop: Loop, packs: bool) -> Loop:

@@ -19,17 +19,9 @@ def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> l
         read = min(tuning.STREAM, 2 * write) if block.kind is Kind.PERMUTE else tuning.STREAM
         lengthen_streams(carving, width, tuning.CACHE_TILE, read, write, tuning.STREAM_GAP)
     inner, outer = (_in_order(part, follows) for part in (carving.taken[in_block:], carving.free))
-    loops = _rejoined(inner, outer) or [Loop(1, 0, 0)]
+    # A split that changed no order is undone: its short loops would mislead the prefetching.
+    loops = boxes.merged_neighbours(inner + outer) or [Loop(1, 0, 0)]
     return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
-
-
-def _rejoined(inner: list[Loop], outer: list[Loop]) -> list[Loop]:
-    """Undoes a split that changed no order. Its short loops would mislead the prefetching."""
-    if not (inner and outer):
-        return inner + outer
-    seam = boxes.merged(Box(0, 0, (inner[-1], outer[0]))).loops
-    is_one_loop = seam == (inner[-1]._replace(size=inner[-1].size * outer[0].size),)
-    return [*inner[:-1], *seam, *outer[1:]] if is_one_loop else inner + outer
 
 
 def _with_long_first(loops: list[Loop]) -> list[Loop]:
