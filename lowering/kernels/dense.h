@@ -28,7 +28,7 @@ void MoveDense(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t 
       if (has_padding_rows) spare.Substitute({row_side, rows}, offsets);
       for (int64_t at = 0; for_rows.distance && at < bytes; at += kCacheLine) {
         const ListedPlaces here{row_side + at, offsets};
-        here.PrefetchFirst<kRows>(for_rows);
+        here.PrefetchFrom<kRows>(0, for_rows);
       }
       for (int64_t at = 0; at < bytes; at += kAdvance) {
         const EvenPlaces<Pass::kPiece> pieces{piece_side + at * kRows};
@@ -36,7 +36,7 @@ void MoveDense(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t 
           for_pieces.template Each<(kRows * kAdvance + kCacheLine - 1) / kCacheLine>(
               pieces.base, [](int i) { return i * kCacheLine; });
         }
-        Pass::Run({row_side + at, offsets}, pieces);
+        Pass::Run({row_side + at, offsets}, pieces, NoPrefetches{}, NoPrefetches{});
       }
     });
   });

@@ -43,14 +43,12 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
       for (int64_t at = 0; at < bytes; at += pass.kAdvance, first += pass.kAdvance / kLane * Ways) {
         const ListedPlaces here{own.base + at, own.offsets};
         // Prefetching as many lines as are moved spreads the misses.
-        if (at % kCacheLine == 0) {
-          if (for_rows.distance) here.PrefetchFirst<kRows>(for_rows);
-          if (lines.data + lines.size - line.offsets >= kRows) {
-            line.PrefetchFirst<kRows>(for_pieces);
-            line.offsets += kRows;
-          }
-        }
-        pass.Run(here, ListedPlaces{piece_side + row * Width, first});
+        const bool starts_line = at % kCacheLine == 0;
+        const bool has_lines = starts_line && lines.data + lines.size - line.offsets >= kRows;
+        pass.Run(here, ListedPlaces{piece_side + row * Width, first},
+                 Prefetches<!Interleave>{starts_line && for_rows.distance, here, for_rows},
+                 Prefetches<Interleave>{has_lines, line, for_pieces});
+        if (has_lines) line.offsets += kRows;
       }
     };
     for (int64_t next_row = 0; next_row < rows.size; next_row += kRows) {
@@ -71,7 +69,7 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
       }
     }
     for (; line.offsets < lines.data + lines.size; ++line.offsets) {
-      line.PrefetchFirst<1>(for_pieces);
+      line.PrefetchFrom<1>(0, for_pieces);
     }
   });
 }

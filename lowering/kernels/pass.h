@@ -1,7 +1,7 @@
 // One pass of a network block: load some rows or pieces, transpose, store.
 //
-// A pass has no branches, and spends one instruction on each address. At the speed of
-// a copy, every further instruction shows.
+// A pass branches only around prefetches, and spends one instruction on each address. At the
+// speed of a copy, every further instruction shows.
 
 #ifndef JAXPACK_KERNELS_PASS_H_
 #define JAXPACK_KERNELS_PASS_H_
@@ -18,8 +18,10 @@ struct LanePass {
   using V = Vector<Width, Bytes>;
   static constexpr int kRows = Ways, kAdvance = Bytes, kPiece = kLane;
 
-  template <typename Pieces>
-  static JAXPACK_INLINE void Run(ListedPlaces rows, Pieces pieces) {
+  template <typename Pieces, typename R, typename P>
+  static JAXPACK_INLINE void Run(ListedPlaces rows, Pieces pieces, R for_rows, P for_pieces) {
+    for_rows.template Issue<Ways>(0);
+    for_pieces.template Issue<Ways>(0);
     V v[Ways];
     if constexpr (Interleave) {
       Unroll<Ways>([&](auto i) JAXPACK_LAMBDA { v[i] = Load<V>(rows[i]); });
@@ -51,8 +53,9 @@ struct TallPass : LanePass<Interleave, Width, Rows, kWidestVector> {
     }
   };
 
-  static JAXPACK_INLINE void Run(ListedPlaces rows, ListedPlaces columns) {
-    LanePass<Interleave, Width, Rows, kWidestVector>::Run(rows, Lanes{columns});
+  template <typename... Ps>
+  static JAXPACK_INLINE void Run(ListedPlaces rows, ListedPlaces columns, Ps... prefetches) {
+    LanePass<Interleave, Width, Rows, kWidestVector>::Run(rows, Lanes{columns}, prefetches...);
   }
 };
 
@@ -64,14 +67,15 @@ struct VectorPass {
   static constexpr int kLanes = Bytes / kLane;
   static constexpr int kRows = Ways * Sets, kAdvance = Bytes, kPiece = Sets * kLane;
 
-  template <typename Pieces>
-  static JAXPACK_INLINE void Run(ListedPlaces rows, Pieces pieces) {
+  template <typename Pieces, typename R, typename P>
+  static JAXPACK_INLINE void Run(ListedPlaces rows, Pieces pieces, R for_rows, P for_pieces) {
     V v[kRows];  // In the order that the pieces hold their lanes.
     auto move_rows = [&](auto set) JAXPACK_LAMBDA {
       V w[Ways];
       Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
         w[i] = Load<V>(Interleave ? rows[set * Ways + i] : static_cast<void*>(&v[i * Sets + set]));
       });
+      for_rows.template Issue<Ways>(set);
       Weave<Interleave>(w);
       Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
         Store(Interleave ? static_cast<void*>(&v[i * Sets + set]) : rows[set * Ways + i], w[i]);
@@ -86,6 +90,7 @@ struct VectorPass {
       Unroll<kLanes>([&](auto i) JAXPACK_LAMBDA {
         w[i] = Load<V>(Interleave ? &v[kFirst + i] : piece(i));
       });
+      for_pieces.template Issue<kLanes>(group);
       TransposeLanes(w);
       Unroll<kLanes>([&](auto i) JAXPACK_LAMBDA {
         Store(Interleave ? piece(i) : &v[kFirst + i], w[i]);

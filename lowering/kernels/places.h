@@ -42,10 +42,30 @@ struct ListedPlaces {
   }
 
   template <int Count, bool ForWrite>
-  JAXPACK_INLINE void PrefetchFirst(Prefetcher<ForWrite> prefetcher) const {
+  JAXPACK_INLINE void PrefetchFrom(int first, Prefetcher<ForWrite> prefetcher) const {
     const int64_t* const table = Opaque(offsets);
-    prefetcher.template Each<Count>(base, [&](int i) JAXPACK_LAMBDA { return Opaque(table[i]); });
+    prefetcher.template Each<Count>(
+        base, [&](int i) JAXPACK_LAMBDA { return Opaque(table[first + i]); });
   }
+};
+
+// As many prefetches as a pass has rows, which it issues in parts between its shuffles. In one
+// burst they would stall it, and then leave memory idle while it works.
+template <bool ForWrite>
+struct Prefetches {
+  bool are_due;
+  ListedPlaces places;
+  Prefetcher<ForWrite> prefetcher;
+
+  template <int Count>
+  JAXPACK_INLINE void Issue(int part) const {
+    if (are_due) places.PrefetchFrom<Count>(part * Count, prefetcher);
+  }
+};
+
+struct NoPrefetches {
+  template <int Count>
+  JAXPACK_INLINE void Issue(int) const {}
 };
 
 template <int Stride>
