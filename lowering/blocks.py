@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from jaxpack.lowering import tuning
 from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side, cache_lines, crowding, offsets
 from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.cpu import Cpu
 
 LANE = 16
 _OTHER: dict[Side, Side] = {"read": "write", "write": "read"}
@@ -73,15 +75,16 @@ class Block:
         return piece * len(list(itertools.takewhile(bool, in_a_row)))
 
 
-def block_options(box: Box, width: int, packs: bool) -> Iterator[tuple[Block, Carving]]:
+def block_options(box: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[tuple[Block, Carving]]:
     """The blocks worth weighing for a merged box. Each takes in its padded loop, if it has one."""
-    for carve in (_network, _shuffle, _gather, _run):
+    network = functools.partial(_network, cpu=cpu)
+    for carve in (network, _shuffle, _gather, _run):
         carving = Carving(box)
         block = carve(carving, width, packs)
         if block and not any(loop.padding for loop in carving.free):
             yield block, carving
             if carve is _gather or (
-                carve is _network and block.length * len(block.rows) >= tuning.SMALLEST_NETWORK
+                carve is network and block.length * len(block.rows) >= tuning.SMALLEST_NETWORK
             ):
                 return
 
@@ -122,7 +125,7 @@ def _gather(carving: Carving, width: int, packs: bool) -> Block | None:
     return Block(Kind.GATHER, length, rows=ints(rows), lines=ints(cache_lines(rows)))
 
 
-def _network(carving: Carving, width: int, packs: bool) -> Block | None:
+def _network(carving: Carving, width: int, packs: bool, cpu: Cpu) -> Block | None:
     """A register transpose, for runs of 1, 2, 4, 8 or 16 bytes."""
     if run := _run_loop(carving, width):
         if run.padding or run.size * width > LANE:
@@ -132,9 +135,12 @@ def _network(carving: Carving, width: int, packs: bool) -> Block | None:
         return None
     chains = _take_chains(carving, width, "write" if packs else "read")
     padded = any(loop.padding for loop in carving.taken)
+    read, write = (width * math.prod(loop.size for loop in chains[side]) for side in _OTHER)
     sides: list[Side] = ["write", "read"]
     if padded:
         sides = ["read" if packs else "write"]
+    elif cpu.is_newer_intel and read >= tuning.CACHE_LINE and write % tuning.CACHE_LINE == 0:
+        sides.reverse()  # Its prefetchers follow the rows, and the pieces get ours.
     else:
         sides.sort(key=lambda side: _row_cost(chains[side], side, width))
     blocks = (_network_along(side, chains, width) for side in sides)

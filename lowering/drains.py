@@ -17,7 +17,7 @@ from jaxpack.lowering.boxes import Box, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.hints import Hint, hints_for
-from jaxpack.lowering.nests import Nest, box_nests
+from jaxpack.lowering.nests import Nest, box_nests, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
 
 
@@ -28,13 +28,20 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, streams: bool) ->
         return direct
     if streams and _can_stream(direct[0]):
         return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
+    thrashes = _thrashes(direct[0].block, cpu)
+    relayed = (streams or thrashes) and _relayed_nests(box, width, packs, cpu, streams, thrashes)
+    if not relayed:
+        return direct
+    added = total_cycles(relayed) - total_cycles(direct)
+    return relayed if thrashes or added < tuning.STREAMING_GAIN * width * box.points() else direct
 
+
+def _relayed_nests(
+    box: Box, width: int, packs: bool, cpu: Cpu, streams: bool, thrashes: bool
+) -> list[Nest] | None:
     def nests_of(parts: Iterable[Box]) -> list[Nest]:
         return [nest for part in parts for nest in drained_nests(part, width, packs, cpu, streams)]
 
-    thrashes = _thrashes(direct[0].block, cpu)
-    if not (streams or thrashes):
-        return direct
     size = tuning.STREAMED_RELAY if streams else tuning.RELAY
     tile = relays.tile(boxes.merged(box), width, size)
     if any(loop.padding for loop in box.loops) and not _reads_whole_lines(tile, width):
@@ -42,10 +49,10 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, streams: bool) ->
         return nests_of(boxes.without_padded_loop(box, writes_padding=packs))
     order = sorted(tile.taken, key=lambda loop: loop.write)
     fill, drain = relays.leg_boxes(order, width, packs)
-    runs = list(box_nests(drain, width, packs))
+    runs = list(box_nests(drain, width, packs, cpu))
     is_streamed = streams and all(map(_can_stream, runs))
     if not (relays.fits(tile, width) and (is_streamed or thrashes)):
-        return direct
+        return None
     if is_streamed:
         runs = list(map(_streamed, runs))
     legs = unrelayed_nests(fill, width, packs, cpu), runs

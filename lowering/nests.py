@@ -12,6 +12,7 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind, block_options
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.loop_order import loops_around
 from jaxpack.lowering.rounds import registers_for
 
@@ -88,13 +89,13 @@ def total_cycles(nests: Iterable[Nest]) -> float:
     return sum(nest.cycles() for nest in nests)
 
 
-def box_nests(whole: Box, width: int, packs: bool) -> Iterator[Nest]:
+def box_nests(whole: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[Nest]:
     pending = [whole]
     while pending:
         box = boxes.merged(pending.pop())
         options = [
             (nest_around(block, carving, width), carving)
-            for block, carving in block_options(box, width, packs)
+            for block, carving in block_options(box, width, packs, cpu)
         ]
         if not options:
             pending += boxes.without_padded_loop(box, writes_padding=packs)

@@ -15,20 +15,21 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Block, Kind
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.loop_order import lengthen_streams
 from jaxpack.lowering.nests import Nest, box_nests, nest_around, total_cycles
 
 _SCRATCH = 32 << 10  # kScratchBytes in kernels/nest.h.
 
 
-def two_leg_relay(box: Box, width: int) -> tuple[Nest, list[Box]] | None:
+def two_leg_relay(box: Box, width: int, cpu: Cpu) -> tuple[Nest, list[Box]] | None:
     """The fastest relay for a merged box without padding, and the parts left over."""
     square = tile(box, width, tuning.RELAY)
     orders = list(_scratch_orders(square.taken))
     if not orders or not fits(square, width):
         return None
     options = (
-        (list(box_nests(fill, width, False)), list(box_nests(drain, width, True)))
+        (list(box_nests(fill, width, False, cpu)), list(box_nests(drain, width, True, cpu)))
         for fill, drain in (leg_boxes(order, width, True) for order in orders)
     )
     legs = min(options, key=lambda legs: total_cycles(legs[0] + legs[1]))

@@ -20,7 +20,7 @@ def fastest_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
         return fastest
     if any(loop.padding for loop in box.loops):
         nests, rest = [], list(boxes.without_padded_loop(box, writes_padding=packs))
-    elif relay := two_leg_relay(boxes.merged(box), width):
+    elif relay := two_leg_relay(boxes.merged(box), width, cpu):
         nests, rest = [relay[0]], relay[1]
     else:
         return fastest
@@ -43,7 +43,7 @@ def unrelayed_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
 
 
 def _blocks_or_permutes(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
-    plain, size = list(box_nests(box, width, packs)), width * box.points()
+    plain, size = list(box_nests(box, width, packs, cpu)), width * box.points()
     could_gain = size >= tuning.SMALLEST_PERMUTED and total_cycles(plain) > _FASTEST_PERMUTE * size
     if box.is_fill or not (cpu.narrowest_permute and could_gain):
         return plain

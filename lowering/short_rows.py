@@ -50,7 +50,7 @@ def short_row_nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> list[N
                     return None
                 found += (_relay(tile, row, width, packs, cpu) for tile in tiles)
             elif packs:
-                found += box_nests(box, width, packs)
+                found += box_nests(box, width, packs, cpu)
     return found
 
 
