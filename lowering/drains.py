@@ -21,32 +21,33 @@ from jaxpack.lowering.nests import Nest, box_nests, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
 
 
-def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, streams: bool) -> list[Nest]:
-    """The nests of `box`. If it `streams`, they do so where their writes are long enough."""
+def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -> list[Nest]:
+    """The nests of `box`, in an op for which `footprint` bytes compete for the L3 cache."""
     direct = fastest_nests(box, width, packs, cpu)
-    if box.is_fill or width * box.points() < tuning.SMALLEST_DRAINED_BOX or direct[0].legs:
+    size = width * box.points()
+    if box.is_fill or size < tuning.SMALLEST_DRAINED_BOX or direct[0].legs:
         return direct
+    streams, thrashes = _streams(direct[0].block, cpu, footprint), _thrashes(direct[0].block, cpu)
     if streams and _can_stream(direct[0]):
         return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
-    thrashes = _thrashes(direct[0].block, cpu)
-    relayed = (streams or thrashes) and _relayed_nests(box, width, packs, cpu, streams, thrashes)
-    if not relayed:
+    route = (streams or thrashes) and _relayed(box, width, packs, cpu, streams, thrashes)
+    if not route:
         return direct
-    added = total_cycles(relayed) - total_cycles(direct)
-    return relayed if thrashes or added < tuning.STREAMING_GAIN * width * box.points() else direct
+    found, rest = route
+    found += (nest for part in rest for nest in drained_nests(part, width, packs, cpu, footprint))
+    is_cheap = total_cycles(found) < total_cycles(direct) + tuning.STREAMING_GAIN * size
+    return found if thrashes or is_cheap else direct
 
 
-def _relayed_nests(
+def _relayed(
     box: Box, width: int, packs: bool, cpu: Cpu, streams: bool, thrashes: bool
-) -> list[Nest] | None:
-    def nests_of(parts: Iterable[Box]) -> list[Nest]:
-        return [nest for part in parts for nest in drained_nests(part, width, packs, cpu, streams)]
-
+) -> tuple[list[Nest], Iterable[Box]] | None:
+    """A relay for `box` or none, and the parts that are still to plan."""
     size = tuning.STREAMED_RELAY if streams else tuning.RELAY
     tile = relays.tile(boxes.merged(box), width, size)
     if any(loop.padding for loop in box.loops) and not _reads_whole_lines(tile, width):
         # A padded loop is taken whole, and a long one leaves no room for the others.
-        return nests_of(boxes.without_padded_loop(box, writes_padding=packs))
+        return [], boxes.without_padded_loop(box, writes_padding=packs)
     order = sorted(tile.taken, key=lambda loop: loop.write)
     fill, drain = relays.leg_boxes(order, width, packs)
     runs = list(box_nests(drain, width, packs, cpu))
@@ -58,8 +59,14 @@ def _relayed_nests(
     legs = unrelayed_nests(fill, width, packs, cpu), runs
     # Streamed lines may land anywhere, so the loops can follow the reads.
     follows: Side = "read" if is_streamed else "write"
-    relay = relays.relay(tile, width, width * drain.points(), *legs, follows)
-    return [relay, *nests_of(tile.leftovers)]
+    return [relays.relay(tile, width, width * drain.points(), *legs, follows)], tile.leftovers
+
+
+def _streams(block: Block, cpu: Cpu, footprint: int) -> bool:
+    is_crowded = boxes.crowding(block.places("write")) > tuning.CACHE_WAYS
+    if cpu.is_newer_intel and not (block.kind is Kind.RUN or is_crowded):
+        return footprint >= tuning.RELAYED_OVERFLOW * tuning.L3_CACHE
+    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= tuning.L3_CACHE
 
 
 def _thrashes(block: Block, cpu: Cpu) -> bool:

@@ -16,7 +16,7 @@ from jax.interpreters import mlir
 from jaxpack import _compat
 from jaxpack._layout import Layout
 from jaxpack.lowering.cpu import Cpu
-from jaxpack.lowering.plan import encoded_plan
+from jaxpack.lowering.plan import call_attributes
 
 TARGET = "jaxpack_copy"
 
@@ -57,8 +57,8 @@ def emit_call(
     ctx: mlir.LoweringRuleContext, operands: Sequence[Any], layout: Layout, packs: bool
 ) -> Sequence[Any]:
     _register()
-    plan = encoded_plan(layout, ctx.avals_out[0].dtype.itemsize, packs, cpu())
-    return jax.ffi.ffi_lowering(TARGET)(ctx, *operands, plan=plan)
+    plans = call_attributes(layout, ctx.avals_out[0].dtype.itemsize, packs, cpu())
+    return jax.ffi.ffi_lowering(TARGET)(ctx, *operands, **plans)
 
 
 def cpu() -> Cpu:

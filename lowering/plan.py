@@ -20,31 +20,46 @@ from jaxpack.lowering.short_rows import short_row_nests
 _FORMAT = 2  # kFormat in kernels/plan.cc.
 
 
-def encoded_plan(layout: Layout, width: int, packs: bool, cpu: Cpu) -> np.ndarray:
+def call_attributes(layout: Layout, width: int, packs: bool, cpu: Cpu) -> dict[str, np.ndarray]:
+    """The plan, and any other for a result in pages that nothing has touched.
+
+    The system clears such pages through the cache, and Intel's cores then lose by streaming.
+    """
+    plan = encoded_plan(layout, width, packs, cpu)
+    legs = (leg for nest in nests(layout, width, packs, cpu, True) for leg in (nest, *nest.legs))
+    differs = cpu.is_newer_intel and any(leg.block.kind is Kind.STREAM for leg in legs)
+    fresh = encoded_plan(layout, width, packs, cpu, may_stream=False) if differs else plan[:0]
+    return {"plan": plan, "fresh_plan": fresh}
+
+
+def encoded_plan(
+    layout: Layout, width: int, packs: bool, cpu: Cpu, may_stream: bool = True
+) -> np.ndarray:
     """The words that `kernels/plan.cc` parses, for elements of `width` bytes."""
     result = width * math.prod(layout.packed_shape if packs else layout.shape)
     moved = width * math.prod(layout.packed_shape)
     workers, tasks = moved // tuning.BYTES_PER_WORKER, moved // tuning.TASK
     words = [_FORMAT, workers, tasks, result >= tuning.HUGE_PAGES]
-    for nest in nests(layout, width, packs, cpu):
+    for nest in nests(layout, width, packs, cpu, may_stream):
         words += _words(nest, moved, cpu)
     return np.array(words, np.int64)
 
 
 def cycles_per_element(layout: Layout, width: int, packs: bool, cpu: Cpu) -> float:
-    cycles = total_cycles(nests(layout, width, packs, cpu))
+    cycles = total_cycles(nests(layout, width, packs, cpu, True))
     return cycles / math.prod(layout.packed_shape if packs else layout.shape)
 
 
 @functools.lru_cache(maxsize=1024)
-def nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]:
+def nests(
+    layout: Layout, width: int, packs: bool, cpu: Cpu, may_stream: bool = True
+) -> tuple[Nest, ...]:
     if 0 in layout.packed_shape:
         return ()
     parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
-    both_sides = width * (math.prod(layout.shape) + math.prod(layout.packed_shape))
-    streams = (cpu.is_amd or cpu.is_newer_intel) and both_sides >= tuning.L3_CACHE
-    found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, streams)]
     moved = width * math.prod(layout.packed_shape)
+    footprint = moved + width * math.prod(layout.shape) if may_stream else 0
+    found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, footprint)]
     if moved >= tuning.RELAY and total_cycles(found) > tuning.SLOW_SHORT_ROWS * moved:
         found = min(found, short_row_nests(layout, width, packs, cpu) or found, key=total_cycles)
     return tuple(in_step(found))

@@ -66,6 +66,8 @@ LEFTOVER_COST = 2
 SMALLEST_DRAINED_BOX = 256 << 10
 # The partial lines at a run's ends need ordinary stores, so they must be few.
 SHORTEST_UNALIGNED_STREAM = 512
+# On Intel's cores a relay costs more, and pays once the L3 cache is outgrown this many times.
+RELAYED_OVERFLOW = 1.4
 # Streaming saves about this many cycles a byte, so its relay must add fewer.
 STREAMING_GAIN = 0.12
 # Small enough for one tile's stores to drain while the next is read.

@@ -5,25 +5,11 @@
 #include <memory>
 #include <thread>
 
-#if defined(__linux__)
-#include <sys/mman.h>
-#endif
-
+#include "pages.h"
 #include "walk.h"
 
 namespace jaxpack {
 namespace {
-
-// A fresh result costs a page fault for every 4 KB, far more than the copy.
-void AskForHugePages([[maybe_unused]] char* result, [[maybe_unused]] int64_t bytes) {
-#if defined(MADV_HUGEPAGE)
-  constexpr uintptr_t kHugePage = 2 << 20;
-  const uintptr_t start = reinterpret_cast<uintptr_t>(result);
-  const uintptr_t first = (start + kHugePage - 1) / kHugePage * kHugePage;
-  const uintptr_t last = (start + bytes) / kHugePage * kHugePage;
-  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
-#endif
-}
 
 void Relay(const Part& part, const Buffers& buffers, const SimdLevel& simd, int64_t begin,
            int64_t end) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "execute.h"
+#include "pages.h"
 #include "xla/ffi/api/ffi.h"
 
 #define JAXPACK_EXPORT extern "C" __attribute__((visibility("default")))
@@ -24,7 +25,8 @@ bool HasWholeBytes(ffi::DataType type) {
 }
 
 ffi::Error Copy(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::RemainingArgs rest,
-                ffi::Result<ffi::AnyBuffer> result, ffi::Span<const int64_t> words) {
+                ffi::Result<ffi::AnyBuffer> result, ffi::Span<const int64_t> usual_plan,
+                ffi::Span<const int64_t> fresh_plan) {
   auto refuse = [](const char* why) {
     return ffi::Error::InvalidArgument(std::string("jaxpack: ") + why);
   };
@@ -46,6 +48,8 @@ ffi::Error Copy(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::RemainingArgs
   }
   Plan plan;
   const int64_t result_bytes = result->size_bytes();
+  const bool is_fresh = fresh_plan.size() > 0 && IsUntouched(buffers.result, result_bytes);
+  const auto words = is_fresh ? fresh_plan : usual_plan;
   if (const char* error = ParsePlan(words.begin(), words.size(), operand.size_bytes(),
                                     result_bytes, plan)) {
     return refuse(error);
@@ -65,6 +69,7 @@ JAXPACK_EXPORT XLA_FFI_Error* jaxpack_copy(XLA_FFI_CallFrame* frame) {
                              .RemainingArgs()
                              .Ret<ffi::AnyBuffer>()
                              .Attr<ffi::Span<const int64_t>>("plan")
+                             .Attr<ffi::Span<const int64_t>>("fresh_plan")
                              .To(Copy)
                              .release();
   return handler->Call(frame);

@@ -3,6 +3,7 @@ import pytest
 from jaxpack.lowering import boxes, plan
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import ZEN_4, Cpu
+from jaxpack.lowering.nests import total_cycles
 from tests.lowering.kernel_cases import PERMUTING, PLAIN, STREAMING, layout_of
 from tests.oracle import Spec
 
@@ -22,6 +23,47 @@ def test_only_large_arrays_stream_and_only_where_that_is_faster(tiles, packs):
 
     assert writers(4096, STREAMING) == writers(4096, PERMUTING) == {Kind.STREAM}
     assert Kind.STREAM not in writers(256, STREAMING) | writers(4096, SKYLAKE)
+
+
+@pytest.mark.parametrize(
+    ("spec", "streams"),
+    [
+        (Spec((1024, 4096), (0, 1), (16, 1)), False),
+        (Spec((1024, 4096), (0, 1), (16, 16)), True),  # It needs no relay.
+        (Spec((2048, 2048), (), (), (1, 0)), True),  # Its stores are crowded.
+    ],
+)
+def test_intel_streams_through_a_relay_only_well_beyond_the_cache(spec, streams):
+    def writer(cpu):
+        (nest,) = nests(spec, 4, True, cpu)
+        return (nest.legs or [nest])[-1].block.kind
+
+    assert writer(STREAMING) is Kind.STREAM
+    assert (writer(PERMUTING) is Kind.STREAM) == streams
+
+
+@pytest.mark.parametrize(
+    ("spec", "packs"),
+    [
+        (Spec((3, 256, 12, 4096), (2,), (13,), (2, 3, 0, 1)), False),
+        (Spec((300, 512, 284), (0, 2, 1), (3, 3, 7)), True),
+    ],
+)
+@pytest.mark.parametrize("cpu", [PERMUTING, STREAMING])
+def test_streaming_never_costs_much_more_work(spec, packs, cpu):
+    direct = plan.nests(layout_of(spec), 1, packs, cpu, may_stream=False)
+    assert total_cycles(nests(spec, 1, packs, cpu)) < 2 * total_cycles(direct)
+
+
+def test_only_a_plan_that_streams_on_intel_has_another_for_fresh_pages():
+    def plans(rows, cpu):
+        layout = layout_of(Spec((rows, 4096), (0, 1), (16, 16)))
+        found = plan.call_attributes(layout, 4, True, cpu)
+        return [Kind(words[4]) for words in found.values() if len(words)]
+
+    assert plans(4096, PERMUTING) == [Kind.STREAM, Kind.RUN]
+    assert plans(4096, STREAMING) == [Kind.STREAM]
+    assert plans(256, PERMUTING) == plans(4096, SKYLAKE) == [Kind.RUN]
 
 
 def test_a_relay_of_short_streams_takes_several_at_once():

@@ -69,10 +69,35 @@ def test_high_rank():
     ],
 )
 def test_a_plan_for_other_buffers_is_refused(operand, result, message):
-    words = plan.encoded_plan(layout_of(Spec((8, 8), (0,), (4,))), 4, True, PLAIN)
+    plans = plan.call_attributes(layout_of(Spec((8, 8), (0,), (4,))), 4, True, PLAIN)
     native_calls(lambda x: jaxpack.pack(x, 0, 1, strategy="native"), np.ones(1))  # Registers it.
     with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match=message):
-        jax.ffi.ffi_call(native.TARGET, result)(operand, plan=words).block_until_ready()
+        jax.ffi.ffi_call(native.TARGET, result)(operand, **plans).block_until_ready()
+
+
+FRESH_OR_REUSED = """
+import jax, numpy as np, jaxpack
+from jaxpack.lowering import native, plan
+from jaxpack._steps import TileStep, fit
+x = jax.numpy.ones(2**26, np.uint8)
+jaxpack.pack(x[:8], 0, 2, strategy="native")  # Registers it.
+copy = plan.encoded_plan(fit(TileStep.parse(0, 2, None), x.shape), 1, True, native.cpu())
+def is_refused(plan, fresh_plan, **aliases):
+    call = jax.ffi.ffi_call(native.TARGET, x, **aliases)
+    try:
+        call(x, plan=plan, fresh_plan=fresh_plan).block_until_ready()
+    except (ValueError, jax.errors.JaxRuntimeError) as error:
+        return "unknown format" in str(error)
+    return False
+bad, reused = np.zeros(4, np.int64), {"input_output_aliases": {0: 0}}
+print(is_refused(copy, bad), is_refused(bad, copy), is_refused(copy, bad[:0]))
+print(is_refused(bad, copy, **reused))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked")
+def test_only_a_result_in_untouched_pages_gets_the_fresh_plan():
+    assert python(FRESH_OR_REUSED) == "True False False\nTrue\n"
 
 
 MANY_PACKS = """

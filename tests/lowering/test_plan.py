@@ -173,9 +173,20 @@ def test_long_runs_write_the_result_in_order():
 
 
 def test_wide_elements_in_long_rows_and_columns_are_not_permuted():
-    assert kinds(Spec((256, 128, 5, 5), (1, 0), (32, 16)), 8, True, PERMUTING) == {
-        Kind.DEINTERLEAVE
-    }
+    assert kinds(Spec((256, 128, 5, 5), (1, 0), (32, 16)), 8, True, PERMUTING) == {Kind.INTERLEAVE}
+
+
+@pytest.mark.parametrize(
+    ("columns", "cpu", "kind"),
+    [
+        (1984, PERMUTING, Kind.INTERLEAVE),
+        (1984, PLAIN, Kind.DEINTERLEAVE),
+        (70, PERMUTING, Kind.DEINTERLEAVE),
+    ],
+)
+def test_newer_intel_cores_interleave_if_that_writes_whole_lines(columns, cpu, kind):
+    interior = plan.nests(layout_of(Spec((columns, 1984), (), (), (1, 0))), 2, True, cpu)[0]
+    assert interior.block.kind is kind
 
 
 def test_the_kernel_tests_reach_every_variant():

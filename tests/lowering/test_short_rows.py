@@ -34,7 +34,7 @@ def test_relays_of_short_rows_equal_the_index_loop(seed, monkeypatch):
     x, value, y = operands(spec, rng.choice(DTYPES))
     directions = []
 
-    def relays_only(layout, width, packs, cpu):
+    def relays_only(layout, width, packs, cpu, may_stream):
         directions.append(packs)
         return short_row_nests(layout, width, packs, cpu)
 
@@ -43,4 +43,4 @@ def test_relays_of_short_rows_equal_the_index_loop(seed, monkeypatch):
     with jax.enable_x64(True):
         assert_same_bits(tiling.pack(x, padding_value=value, strategy="native"), y)
         assert_same_bits(tiling.unpack(y, shape, strategy="native"), x)
-    assert directions == [True, False]
+    assert set(directions) == {True, False}
