@@ -156,26 +156,38 @@ def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, 
     while growing:
         # A loop that both could take goes to the side that does not yet fill whole lanes.
         side = min(growing, key=lambda side: (counts[side] * width % LANE == 0, counts[side]))
-        other = _OTHER[side]
-        loop = carving.next_loop(side, counts[side] * width)
-        goal, column = square, counts[other] * width
-        if loop and (other not in growing or counts[other] > 1):
-            scatters = column <= LANE and getattr(loop, other) != carving.span(other, width)
-            block = tuning.SCATTERING_BLOCK if scatters else tuning.NARROW_BLOCK
-            goal = max(goal, block // column)
-            if scatters and side == "read":
-                steps, most = -(-goal // counts[side]), tuning.MOST_CROWDED_PIECES
-                while steps > 1 and carving.crowding_with(loop, steps, "write") > most:
-                    steps //= 2
-                goal = counts[side] * steps
-        if loop and loop.padding and (side != packed_side or loop.size > tuning.MOST_PADDED_ROWS):
-            loop = None
-        if loop is None or counts[side] * 2 > goal:
+        other, count = _OTHER[side], counts[side]
+        loop = carving.next_loop(side, count * width)
+        if loop and loop.padding:
+            is_short = count * loop.size <= tuning.MOST_PADDED_ROWS
+            loop = loop if side == packed_side and is_short else None
+        goal, across = square, counts[other]
+        if loop and (other not in growing or across > 1):
+            more = carving.next_loop(other, across * width) if other in growing else None
+            if more and more != loop:
+                across = max(across, min(across * more.size, square))
+            goal = _chain_goal(carving, loop, side, width, count, across, square)
+        if loop is None or count * 2 > goal:
             growing.remove(side)
             continue
-        chains[side].append(carving.take(loop, -(-goal // counts[side]), side))
+        chains[side].append(carving.take(loop, -(-goal // count), side))
         counts[side] *= chains[side][-1].size
     return chains
+
+
+def _chain_goal(
+    carving: Carving, loop: Loop, side: Side, width: int, count: int, across: int, least: int
+) -> int:
+    """How long a chain of `count` should get by `loop`, if the other one ends at `across`."""
+    other, column = _OTHER[side], across * width
+    scatters = column <= LANE and getattr(loop, other) != carving.span(other, width)
+    goal = max(least, (tuning.SCATTERING_BLOCK if scatters else tuning.NARROW_BLOCK) // column)
+    if not (scatters and side == "read"):
+        return goal
+    steps = -(-goal // count)
+    while steps > 1 and carving.crowding_with(loop, steps, "write") > tuning.MOST_CROWDED_PIECES:
+        steps //= 2
+    return count * steps
 
 
 def _row_cost(chain: Sequence[Loop], side: Side, width: int) -> tuple[int, ...]:

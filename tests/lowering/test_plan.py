@@ -73,6 +73,19 @@ def test_a_block_that_scatters_its_pieces_is_shorter():
     assert block_bytes(Spec((768, 4096), (0,), (4,))) == 8192
 
 
+@pytest.mark.parametrize(
+    "spec",
+    [
+        Spec((125, 224, 8, 64), (0, 1), (128, 14)),  # A padded loop after another.
+        Spec((2, 10, 160, 691), (2, 0, 1), (8, 1, 5), (0, 3, 1, 2)),  # A short loop comes first.
+    ],
+)
+@pytest.mark.parametrize("packs", [True, False])
+def test_a_network_block_and_its_copy_fit_in_the_l1_cache(spec, packs):
+    blocks = [nest.block for nest in plan.nests(layout_of(spec), 1, packs, PLAIN)]
+    assert 4096 <= max(block.length * len(block.rows) for block in blocks) <= 16384
+
+
 def test_short_padding_goes_with_its_elements_though_other_tiles_are_ragged():
     nests = plan.nests(
         layout_of(Spec((256, 2, 1355), (1, 2, 0), (4, 2, 2), (2, 1, 0))), 1, True, PLAIN
