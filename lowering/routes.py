@@ -9,6 +9,7 @@ from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.nests import Nest, box_nests, nest_around, permute_cycles, total_cycles
 from jaxpack.lowering.permutes import permute_block
 from jaxpack.lowering.relays import two_leg_relay
+from jaxpack.lowering.rounds import MOST_WINDOWS, registers_for
 
 # Two whole windows in, and two out.
 _FASTEST_PERMUTE = permute_cycles(2, 2) / 128
@@ -53,7 +54,15 @@ def _blocks_or_permutes(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nes
     if chosen is None:
         return plain
     rest = (n for part in chosen[1].leftovers for n in unrelayed_nests(part, width, packs, cpu))
-    return min(plain, [nest_around(*chosen, width), *rest], key=total_cycles)
+    permuted = [nest_around(*chosen, width), *rest]
+    cycles = total_cycles(permuted) * _permute_handicap(chosen[0], cpu)
+    return permuted if cycles < total_cycles(plain) else plain
+
+
+def _permute_handicap(block: Block, cpu: Cpu) -> float:
+    is_largest = registers_for(max(len(block.rows), len(block.pieces))) == MOST_WINDOWS
+    is_slow = is_largest and block.width < tuning.WORD and not cpu.is_amd
+    return tuning.NARROW_PERMUTE_COST if is_slow else 1
 
 
 def _moves_lines(block: Block) -> bool:

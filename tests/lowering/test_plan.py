@@ -149,6 +149,12 @@ def test_only_amd_cores_permute_runs_longer_than_a_lane(packs):
     assert kinds(patches, 2, packs, STREAMING) == {Kind.PERMUTE}
 
 
+def test_only_amd_cores_take_four_rounds_of_narrow_permutes_for_a_small_gain():
+    panels = Spec((1456, 1152), (0,), (16,))
+    assert kinds(panels, 2, True, PERMUTING) == {Kind.INTERLEAVE}
+    assert kinds(panels, 2, True, STREAMING) == {Kind.PERMUTE}
+
+
 def test_a_loop_is_split_only_to_put_another_between_its_parts():
     (nest,) = plan.nests(layout_of(Spec((1024, 1024), (0, 1), (16, 1))), 4, True, PLAIN)
     assert [loop.size for loop in nest.loops] == [8, 64]
