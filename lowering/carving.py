@@ -22,6 +22,13 @@ class Carving:
         near = (loop for loop in self.free if span <= getattr(loop, side) <= span + gap)
         return min(near, key=lambda loop: getattr(loop, side), default=None)
 
+    def run_loop(self, width: int) -> Loop | None:
+        """The free loop that is contiguous on both sides."""
+        loop = self.next_loop("write", width)
+        if loop and (self.box.is_fill or loop.read == width or loop.size - loop.padding == 1):
+            return loop
+        return None
+
     def span(self, side: Side, width: int, gap: int = 0) -> int:
         """How many bytes in a row the taken loops cover on `side`, with gaps of up to `gap`."""
         for stride, size in sorted((getattr(loop, side), loop.size) for loop in self.taken):

@@ -108,6 +108,7 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
     if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
         return "too many dimensions are ragged"
     xla_cycles = tuning.XLA_SLICING_CYCLES if layout.pads and not packs else tuning.XLA_CYCLES
+    xla_cycles *= math.ceil(dtype.itemsize / tuning.WIDEST_XLA_MOVE)
     if plan.cycles_per_element(layout, dtype.itemsize, packs, native.cpu()) >= xla_cycles:
         return "its runs are too short and scattered for SIMD"
     return None

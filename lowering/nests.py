@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import LANE, Block, Kind, block_options
+from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.loop_order import loops_around
+from jaxpack.lowering.options import block_options
 from jaxpack.lowering.rounds import registers_for
 
 _TALLEST = 9  # kTallest in kernels/nest.h.

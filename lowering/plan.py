@@ -46,7 +46,8 @@ def encoded_plan(
 
 
 def cycles_per_element(layout: Layout, width: int, packs: bool, cpu: Cpu) -> float:
-    cycles = total_cycles(nests(layout, width, packs, cpu, True))
+    """Without any relay for streaming, which saves more waiting than it adds work."""
+    cycles = total_cycles(nests(layout, width, packs, cpu, False))
     return cycles / math.prod(layout.packed_shape if packs else layout.shape)
 
 

@@ -140,6 +140,8 @@ WORD = 4
 MOST_CACHED_BYTES = 128 << 10
 # What XLA's plain loops take for each element, in cycles.
 XLA_CYCLES = 1.1
+# They move a wider element in parts.
+WIDEST_XLA_MOVE = 8
 # A ragged unpack also divides at every element.
 XLA_SLICING_CYCLES = 2
 # The kernel's fixed costs, in cycles.

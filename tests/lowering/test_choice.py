@@ -85,6 +85,15 @@ class AutoTest(parameterized.TestCase):
     def test_other_neighbours_do_not(self, function, operand):
         assert native_calls(function, operand) == 1
 
+    @parameterized.named_parameters(
+        ("streamed", (2048, 2048), np.float64), ("two_words", (512, 512), np.complex128)
+    )
+    @mock.patch.object(native, "cpu", lambda: Cpu(narrowest_permute=1))
+    def test_transposes_of_wide_elements_get_the_kernel(self, shape, dtype):
+        with jax.enable_x64(True):
+            operand = jax.ShapeDtypeStruct(shape, dtype)
+            assert native_calls(lambda x: jaxpack.pack(x, (), (), (1, 0)), operand) == 1
+
     def test_a_lone_pad_gets_the_kernel(self):
         assert native_calls(lambda x: jaxpack.pack(x, 1, 16, padding_value=0), X) == 1
 

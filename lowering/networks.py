@@ -1,0 +1,108 @@
+"""Network blocks: which loops a register transpose takes, and which side has its rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxpack.lowering import tuning
+from jaxpack.lowering.blocks import LANE, Block, Kind, ints
+from jaxpack.lowering.boxes import PADDING_ROW, Loop, Side, cache_lines, crowding, offsets
+from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.cpu import Cpu
+
+_OTHER: dict[Side, Side] = {"read": "write", "write": "read"}
+
+
+def network_block(carving: Carving, width: int, packs: bool, cpu: Cpu) -> Block | None:
+    """A register transpose, for runs of 1, 2, 4, 8 or 16 bytes."""
+    if run := carving.run_loop(width):
+        if run.padding or run.size * width > LANE:
+            return None
+        width *= carving.take(run, run.size, "write").size
+    if carving.box.is_fill or LANE % width:
+        return None
+    chains = _take_chains(carving, width, "write" if packs else "read")
+    padded = any(loop.padding for loop in carving.taken)
+    read, write = (width * math.prod(loop.size for loop in chains[side]) for side in _OTHER)
+    sides: list[Side] = ["write", "read"]
+    if padded:
+        sides = ["read" if packs else "write"]
+    elif cpu.is_newer_intel and read >= tuning.CACHE_LINE and write % tuning.CACHE_LINE == 0:
+        sides.reverse()  # Its prefetchers follow the rows, and the pieces get ours.
+    else:
+        sides.sort(key=lambda side: _row_cost(chains[side], side, width))
+    blocks = (_network_along(side, chains, width) for side in sides)
+    return next(filter(None, blocks), None)
+
+
+def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, list[Loop]]:
+    """For each side, loops that are contiguous there. No loop serves both."""
+    chains: dict[Side, list[Loop]] = {"read": [], "write": []}
+    counts: dict[Side, int] = {"read": 1, "write": 1}
+    square = 1 << math.isqrt(tuning.SQUARE_BLOCK // width - 1).bit_length()
+    growing: list[Side] = [packed_side, _OTHER[packed_side]]
+    while growing:
+        # A loop that both could take goes to the side that does not yet fill whole lanes.
+        side = min(growing, key=lambda side: (counts[side] * width % LANE == 0, counts[side]))
+        other, count = _OTHER[side], counts[side]
+        loop = carving.next_loop(side, count * width)
+        if loop and loop.padding:
+            is_short = count * loop.size <= tuning.MOST_PADDED_ROWS
+            loop = loop if side == packed_side and is_short else None
+        goal, across = square, counts[other]
+        if loop and (other not in growing or across > 1):
+            more = carving.next_loop(other, across * width) if other in growing else None
+            if more and more != loop:
+                across = max(across, min(across * more.size, square))
+            goal = _chain_goal(carving, loop, side, width, count, across, square)
+        if loop is None or count * 2 > goal:
+            growing.remove(side)
+            continue
+        chains[side].append(carving.take(loop, -(-goal // count), side))
+        counts[side] *= chains[side][-1].size
+    return chains
+
+
+def _chain_goal(
+    carving: Carving, loop: Loop, side: Side, width: int, count: int, across: int, least: int
+) -> int:
+    """How long a chain of `count` should get by `loop`, if the other one ends at `across`."""
+    other, column = _OTHER[side], across * width
+    scatters = column <= LANE and getattr(loop, other) != carving.span(other, width)
+    goal = max(least, (tuning.SCATTERING_BLOCK if scatters else tuning.NARROW_BLOCK) // column)
+    if not (scatters and side == "read"):
+        return goal
+    steps = -(-goal // count)
+    while steps > 1 and carving.crowding_with(loop, steps, "write") > tuning.MOST_CROWDED_PIECES:
+        steps //= 2
+    return count * steps
+
+
+def _row_cost(chain: Sequence[Loop], side: Side, width: int) -> tuple[int, ...]:
+    """Rows should fill a vector, leave the uncrowded side to the pieces, and be long."""
+    length = width * math.prod(loop.size for loop in chain)
+    crowd = max(crowding(offsets(chain, _OTHER[side])), tuning.CACHE_WAYS)
+    return -min(length, tuning.CACHE_LINE), crowd, -length
+
+
+def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Block | None:
+    """The network whose rows are contiguous on `side`."""
+    per_lane = LANE // width
+    rows = offsets(chains[_OTHER[side]], side)
+    columns = offsets(chains[side], _OTHER[side])
+    if len(rows) < 2 or len(columns) < max(per_lane, 2):
+        return None
+    ways = min(len(rows), per_lane)
+    if side == "write":
+        rows = rows[: max(ways, 2, np.flatnonzero(rows != PADDING_ROW)[-1] + 1)]
+    starts = np.minimum(np.arange(0, len(columns), per_lane), len(columns) - per_lane)
+    grouped = columns[starts[:, None] + np.arange(per_lane)]
+    lanes = (grouped[:, :, None] + width * np.arange(ways)).reshape(-1, per_lane)
+    if (np.diff(lanes) != width).any():
+        return None
+    kind = Kind.INTERLEAVE if side == "read" else Kind.DEINTERLEAVE
+    lines = ints(cache_lines(columns[:, None] + width * np.arange(len(rows))))
+    return Block(kind, len(columns) * width, width, 0, ints(rows), ints(lanes[:, 0]), lines)

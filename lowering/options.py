@@ -1,0 +1,56 @@
+"""The blocks that a box could be moved in."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+from jaxpack.lowering import tuning
+from jaxpack.lowering.blocks import LANE, Block, Kind, ints
+from jaxpack.lowering.boxes import Box, Loop, cache_lines, offsets
+from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.networks import network_block
+from jaxpack.lowering.shuffles import shuffle_block
+
+
+def block_options(box: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[tuple[Block, Carving]]:
+    """The blocks worth weighing for a merged box. Each takes in its padded loop, if it has one."""
+    network = functools.partial(network_block, cpu=cpu)
+    for carve in (network, shuffle_block, _gather, _run):
+        carving = Carving(box)
+        block = carve(carving, width, packs)
+        if block and not any(loop.padding for loop in carving.free):
+            yield block, carving
+            if carve is _gather or (
+                carve is network and block.length * len(block.rows) >= tuning.SMALLEST_NETWORK
+            ):
+                return
+
+
+def _run(carving: Carving, width: int, packs: bool) -> Block | None:
+    loop = carving.run_loop(width)
+    if loop and loop.padding and (not packs or loop.size * width > tuning.LONGEST_RUN):
+        return None
+    loop = carving.take(loop, tuning.LONGEST_RUN // width, "write") if loop else Loop(1, 0, 0)
+    padding = loop.size if carving.box.is_fill else loop.padding
+    return Block(Kind.RUN, (loop.size - padding) * width, tail=padding * width)
+
+
+def _gather(carving: Carving, width: int, packs: bool) -> Block | None:
+    """A table of short runs, which spares them the loops."""
+    run = carving.run_loop(width)
+    if carving.box.is_fill or (run and (run.padding or run.size * width >= LANE)):
+        return None
+    length = total = width * (carving.take(run, run.size, "write").size if run else 1)
+    loops = []
+    while (room := tuning.GATHER_RUNS * length // total) > 1:
+        loop = carving.next_loop("write", total)
+        if loop is None or loop.padding:
+            break
+        loops.append(carving.take(loop, room, "write"))
+        total *= loops[-1].size
+    rows = offsets(loops, "read")
+    if len(rows) < tuning.FEWEST_GATHER_RUNS:
+        return None
+    return Block(Kind.GATHER, length, rows=ints(rows), lines=ints(cache_lines(rows)))

@@ -1,0 +1,52 @@
+"""Shuffle blocks: the tables that look up each byte of the result."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jaxpack.lowering import tuning
+from jaxpack.lowering.blocks import LANE, Block, Kind, ints
+from jaxpack.lowering.boxes import PADDING_ROW, Loop, cache_lines, offsets
+from jaxpack.lowering.carving import Carving
+
+
+def shuffle_block(carving: Carving, width: int, packs: bool) -> Block | None:
+    """Byte look-ups, where a window holds more than one run of the result."""
+    run = carving.run_loop(width)
+    run_bytes = run.size * width if run else width
+    if carving.box.is_fill or run_bytes > LANE:
+        return None
+    length = width
+    while length * 2 <= tuning.SHUFFLE_BLOCK and (loop := carving.next_loop("write", length)):
+        if loop.padding and (not packs or loop.size > tuning.MOST_PADDED_ROWS):
+            return None
+        length *= carving.take(loop, tuning.SHUFFLE_BLOCK // length, "write").size
+    return looking_up(offsets([Loop(width, 1, 1), *carving.taken], "read"))
+
+
+def looking_up(sources: np.ndarray) -> Block | None:
+    """The shuffle that writes the bytes at these offsets in a row, if there are enough."""
+    length, last_start = len(sources), int(sources.max()) + 1 - LANE
+    if length < LANE or last_start < 0:
+        return None
+    lanes = [sources[min(at, length - LANE) :][:LANE] for at in range(0, length, LANE)]
+    lookups = [_windows(lane, last_start) for lane in lanes]
+    windows = max(map(len, lookups))
+    unused = (0, np.full(LANE, 255, np.uint8))
+    table = [entry for each in lookups for entry in each + [unused] * (windows - len(each))]
+    indices = np.concatenate([indices for _, indices in table]).view(np.int64)
+    starts = tuple(start for start, _ in table)
+    lines = ints(cache_lines(sources))
+    return Block(Kind.SHUFFLE, length, windows, 0, starts, ints(indices), lines)
+
+
+def _windows(sources: np.ndarray, last_start: int) -> list[tuple[int, np.ndarray]]:
+    """The fewest windows that hold all `sources`, each with its look-up indices."""
+    windows = []
+    left = sources != PADDING_ROW
+    while left.any():
+        start = min(int(sources[left].min()), last_start)
+        found = left & (sources < start + LANE)
+        windows.append((start, np.where(found, sources - start, 255).astype(np.uint8)))
+        left &= ~found
+    return windows
