@@ -25,12 +25,12 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     """The nests of `box`, in an op for which `footprint` bytes compete for the L3 cache."""
     direct = fastest_nests(box, width, packs, cpu)
     size = width * box.points()
-    if box.is_fill or size < tuning.SMALLEST_DRAINED_BOX or direct[0].legs:
+    if size < tuning.SMALLEST_DRAINED_BOX or direct[0].legs:
         return direct
     streams, thrashes = _streams(direct[0].block, cpu, footprint), _thrashes(direct[0].block, cpu)
     if streams and _can_stream(direct[0]):
         return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
-    route = (streams or thrashes) and _relayed(box, width, packs, cpu, streams, thrashes)
+    route = not box.is_fill and (streams or thrashes) and _relayed(box, width, packs, cpu, streams, thrashes)
     if not route:
         return direct
     found, rest = route
@@ -98,10 +98,10 @@ def _reads_whole_lines(tile: Carving, width: int) -> bool:
 
 
 def _can_stream(nest: Nest) -> bool:
-    length, strides = nest.block.length, (loop.write for loop in nest.loops)
+    length, strides = nest.block.length or nest.block.tail, (loop.write for loop in nest.loops)
     is_whole_lines = math.gcd(length, nest.write, *strides) % tuning.CACHE_LINE == 0
-    is_run = nest.block.kind is Kind.RUN and length > 0
-    return is_run and (is_whole_lines or length >= tuning.SHORTEST_UNALIGNED_STREAM)
+    is_long = length >= tuning.SHORTEST_UNALIGNED_STREAM
+    return nest.block.kind is Kind.RUN and (is_whole_lines or is_long)
 
 
 def _streamed(nest: Nest) -> Nest:

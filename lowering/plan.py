@@ -15,7 +15,8 @@ from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.drains import drained_nests
 from jaxpack.lowering.hints import Hint, hints_for, prefetch_leap, prefetched_sides
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
-from jaxpack.lowering.short_rows import short_row_nests
+from jaxpack.lowering.row_relays import row_relays
+from jaxpack.lowering.row_shuffles import row_shuffles
 
 _FORMAT = 2  # kFormat in kernels/plan.cc.
 
@@ -62,7 +63,10 @@ def nests(
     footprint = moved + width * math.prod(layout.shape) if may_stream else 0
     found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, footprint)]
     if moved >= tuning.RELAY and total_cycles(found) > tuning.SLOW_SHORT_ROWS * moved:
-        found = min(found, short_row_nests(layout, width, packs, cpu) or found, key=total_cycles)
+        found = min(found, row_relays(layout, width, packs, cpu) or found, key=total_cycles)
+    shuffles = moved >= tuning.RELAY and row_shuffles(layout, width, packs, cpu)
+    if shuffles and total_cycles(shuffles) * tuning.ROW_SHUFFLE_COST < total_cycles(found):
+        found = shuffles
     return tuple(in_step(found))
 
 

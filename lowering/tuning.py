@@ -46,6 +46,10 @@ RELAY = 16 << 10
 SHORT_ROW = 256
 # Plans for such rows that take more cycles a byte may be slower than padding them in a relay.
 SLOW_SHORT_ROWS = 0.2
+# A shuffle that moves such rows whole gains only while its tables stay in the L1 cache.
+LONGEST_ROW_SHUFFLE = 1 << 10
+# It must beat the estimate for other plans by this much, to beat their time.
+ROW_SHUFFLE_COST = 1.15
 # A tile that would fit in it this many times spends too long on starting its legs.
 EMPTIEST_RELAY = 4
 

@@ -161,7 +161,7 @@ bool Measure(Nest& nest, Reach& reach) {
     case kRun:
     case kStream:
       reach = {nest.length, nest.length + nest.tail, nest.length + nest.tail};
-      return nest.kind == kRun || nest.length >= kCacheLine;
+      return true;
     case kInterleave:
     case kDeinterleave:
       return MeasureNetwork(nest, reach);

@@ -51,9 +51,11 @@ def cases(seed, count):
     yield Spec((5, 7, 3, 5, 3, 7), (), (), (4, 1, 3, 0, 5, 2)), DTYPES[1]
     yield Spec((70, 130, 3, 3), (0, 1), (16, 4)), DTYPES[0]  # Relays.
     yield Spec((2, 56, 98, 3), (1, 2), (14, 14)), DTYPES[1]
-    yield Spec((7, 1500, 3), (0, 2), (2, 2)), DTYPES[0]  # Short rows, padded in a relay.
+    yield Spec((7, 1500, 3), (0, 2), (2, 2)), DTYPES[0]  # Short rows, padded in a shuffle.
+    yield Spec((33, 500, 3), (0, 2), (16, 2)), DTYPES[0]  # And in a relay.
     yield Spec((33, 100, 8, 2), (0, 2), (4, 7)), DTYPES[0]
     yield Spec((64, 24, 3), (), (), (1, 0, 2)), DTYPES[0]  # Permutes of 16 registers.
+    yield Spec((14, 512), (0,), (7,)), DTYPES[0]  # Of 8.
     yield Spec((6, 1024), (0,), (2,)), DTYPES[0]  # And of 2.
     yield Spec((6, 1024), (0,), (2,)), DTYPES[1]
     yield Spec((48, 40, 3), (), (), (1, 0, 2)), DTYPES[1]
@@ -61,6 +63,8 @@ def cases(seed, count):
     yield Spec((40, 15, 64), (2, 1, 0), (4, 16, 3), (2, 0, 1)), DTYPES[2]
     yield Spec((700, 3), (1,), (4,)), DTYPES[4]  # Padding wider than a permute's unit.
     yield Spec((40, 600), (0, 1), (8, 250)), DTYPES[1]  # Streams that start inside a line.
+    for dtype in DTYPES:
+        yield Spec((3, 601), (0, 1), (7, 1203)), dtype  # Streamed padding that does so.
     rng = random.Random(seed)
     while count:
         rank = rng.randint(1, 5)

@@ -66,6 +66,12 @@ def test_only_a_plan_that_streams_on_intel_has_another_for_fresh_pages():
     assert plans(256, PERMUTING) == plans(4096, SKYLAKE) == [Kind.RUN]
 
 
+def test_padding_streams_like_the_elements():
+    found = nests(Spec((1000, 4096), (0, 1), (2048, 4096)), 4, True)
+    assert {nest.block.kind for nest in found} == {Kind.STREAM}
+    assert any(not nest.block.length for nest in found)
+
+
 def test_a_relay_of_short_streams_takes_several_at_once():
     found = nests(Spec((24, 2732, 77), (1,), (4,), (1, 0, 2)), 4, True)
     assert max(nest.block.length for nest in found if nest.legs) >= 4096
