@@ -152,6 +152,7 @@ def random_cases(seed: int, least_bytes: int, most_bytes: int) -> Iterator[Case]
         perm = tuple(rng.sample(range(rank), rank)) if rng.random() < 0.3 else ()
         name = f"{dtype}{list(shape)} {pos} {tiles} {perm}".replace(", ", ",")
         case = Case(name, shape, dtype, pos, tiles, perm)
-        is_mostly_real = 3 * math.prod(shape) * case.width >= case.packed_bytes
-        if is_mostly_real and least_bytes <= case.packed_bytes <= most_bytes:
+        real = math.prod(shape) * case.width
+        # The first test keeps shapes past jaxpack's limit from being packed.
+        if real <= most_bytes and least_bytes <= case.packed_bytes <= min(3 * real, most_bytes):
             yield case
