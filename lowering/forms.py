@@ -12,6 +12,7 @@ import jax
 from jaxpack import _compat
 from jaxpack._layout import Layout
 from jaxpack.lowering import cpu_loops, tuning
+from jaxpack.lowering.blocks import LANE
 from jaxpack.lowering.loop_shapes import Loops, word_size
 from jaxpack.lowering.neighbours import Neighbours
 from jaxpack.lowering.stablehlo import transposition
@@ -123,10 +124,13 @@ def _packs_faster_in_rows(layout: Layout, loops: Loops, dtype: Any, site: Site) 
     ):
         return False
     if not loops.is_run:
+        if site.has_avx512 and last.size == tuning.TILE_SIDE and last.size * width != LANE:
+            return False  # LLVM interleaves so many rows well only if each column fills a lane.
         # Whole tiles that fill no whole vectors gain only if their rows were tested too.
         fills_vectors = along.size % tuning.TILE_SIDE == 0 or along.size > tuning.LONGEST_UNROLLED
         return bool(tested) and loops.interleaves and (fills_vectors or bool(last.ragged))
-    if last.size > tuning.LONGEST_UNROLLED:
+    longest = tuning.LONGEST_UNROLLED - bool(last.ragged)  # Its test makes a loop larger.
+    if last.size > longest:
         # XLA's own loop is faster where it has masked loads, unless it widens 8-bit floats.
         has_masks = width >= tuning.WORD or (site.has_avx512 and cpu_loops.has_tiles(dtype))
         return bool(tested) and not has_masks
@@ -146,4 +150,5 @@ def _ragged_unpack(layout: Layout, loops: Loops, width: int, site: Site) -> Form
         return Form.ISOLATED_ROWS
     shape, permutation = transposition(layout, packs=False)
     has_runs = permutation[-1] == len(shape) - 1 and shape[-1].bit_count() == 1
-    return Form.WORDS if has_runs and word_size(shape[-1], width) > 1 else None
+    is_long = layout.shape[-1] > tuning.TILE_SIDE  # Or LLVM unrolls it, and gathers nothing.
+    return Form.WORDS if has_runs and is_long and word_size(shape[-1], width) > 1 else None
