@@ -30,7 +30,11 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     streams, thrashes = _streams(direct[0].block, cpu, footprint), _thrashes(direct[0].block, cpu)
     if streams and _can_stream(direct[0]):
         return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
-    route = not box.is_fill and (streams or thrashes) and _relayed(box, width, packs, cpu, streams, thrashes)
+    route = (
+        not box.is_fill
+        and (streams or thrashes)
+        and _relayed(box, width, packs, cpu, streams, thrashes)
+    )
     if not route:
         return direct
     found, rest = route

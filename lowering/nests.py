@@ -49,7 +49,9 @@ class Nest:
             each += 0 if block.length else tuning.FILL_BYTE_CYCLES * block.tail
         else:
             each = _network_cycles(block)
-        return each * math.prod(loop.size for loop in self.loops)
+        sizes = [loop.size for loop in self.loops]
+        by_level = each, tuning.SWEEP_CYCLES, tuning.PLANE_CYCLES
+        return sum(cycles * math.prod(sizes[level:]) for level, cycles in enumerate(by_level))
 
 
 def _network_cycles(block: Block) -> float:

@@ -38,7 +38,7 @@ class AutoTest(parameterized.TestCase):
         ("small", (64, 64), ((0, 1), (16, 16)), "too small"),
         ("reshape", (1024, 1024), (1, 16), "nothing moves"),
         ("in_cache", (128, 256), (0, 8), "within the cache"),
-        ("tiny_blocks", (4096, 3, 3, 3), ((3, 2), (3, 2)), "too short and scattered"),
+        ("tiny_blocks", (512, 64, 6), ((2, 0), (7, 3)), "too short and scattered"),
     )
     @mock.patch.object(native, "cpu", Cpu)
     def test_xla_is_used_where_it_is_faster(self, shape, layout, reason):

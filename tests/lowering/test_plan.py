@@ -180,10 +180,15 @@ def test_short_runs_read_no_more_rows_than_a_cache_set_holds(columns, rows_at_on
 
 
 def test_a_permute_that_writes_short_streams_reads_short_ones():
-    spec = Spec((1536, 1024), (1, 0), (4, 1), (1, 0))
-    (nest,) = plan.nests(layout_of(spec), 4, True, PERMUTING)
-    writing, reading = nest.loops[:2]
-    assert (writing.size * writing.write, reading.size * reading.read) == (128, 256)
+    def streams(columns):
+        spec = Spec((1536, columns), (1, 0), (3, 1), (1, 0))
+        nest = plan.nests(layout_of(spec), 4, True, PERMUTING)[0]
+        assert nest.block.kind is Kind.PERMUTE
+        writing, reading = nest.loops[:2]
+        return writing.size * writing.write, reading.size * reading.read
+
+    assert max(streams(3072)) <= 256
+    assert min(streams(3000)) > 512
 
 
 def test_long_runs_write_the_result_in_order():

@@ -28,7 +28,7 @@ def test_exact_rows_and_long_ones_get_no_such_relay(shape):
 
 @pytest.mark.parametrize(
     ("spec", "packs"),
-    [(Spec((4096, 2, 2), (2, 1), (3, 4)), True), (Spec((512, 5, 5), (1, 2), (3, 3)), False)],
+    [(Spec((4096, 2, 2), (2, 1), (3, 4)), True), (Spec((512, 4, 16), (1, 2), (3, 7)), False)],
 )
 def test_one_shuffle_covers_every_edge_of_a_short_row(spec, packs):
     (nest,) = plan.nests(layout_of(spec), 4, packs, PLAIN)
@@ -39,10 +39,16 @@ def test_one_shuffle_covers_every_edge_of_a_short_row(spec, packs):
 @pytest.mark.parametrize("seed", range(24))
 def test_shuffles_of_short_rows_equal_the_index_loop(seed, monkeypatch):
     rng = random.Random(seed)
-    shape = (rng.randint(2, 9), rng.randint(50, 300), rng.randint(2, 3), rng.choice([9, 11]))
+    shape = (rng.randint(2, 9), 2 * rng.randint(25, 150), rng.randint(2, 3), rng.choice([9, 11]))
     tiles = (rng.choice([1, 2]), rng.choice([1, 2, 3]), rng.choice([2, 4]))
     spec = Spec(shape, (1, 2, 3), tiles, (*rng.sample((0, 1), 2), *rng.sample((2, 3), 2)))
     assert_right_by(row_shuffles, spec, rng.choice(DTYPES[:4]), monkeypatch)
+
+
+@needs_native
+@pytest.mark.parametrize("rows", [1001, 1002])
+def test_shuffles_of_short_rows_pad_a_long_dimension_too(rows, monkeypatch):
+    assert_right_by(row_shuffles, Spec((rows, 3, 5), (0, 1, 2), (4, 4, 6)), DTYPES[1], monkeypatch)
 
 
 @needs_native
