@@ -70,6 +70,8 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form | 
     loops, width = Loops.of(layout, packs), dtype.itemsize
     if len(loops.axes) < 2 or dtype.kind in "bc":
         return None if layout.pads else Form.ISOLATED
+    if loops.is_run and _sweeps_too_many_pages(loops, width):
+        return None
     if not layout.pads:
         if loops.is_run:
             return _exact_run(loops, width, packs, site)
@@ -81,6 +83,14 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form | 
     if packs:
         return Form.ISOLATED_ROWS if _packs_faster_in_rows(layout, loops, dtype, site) else None
     return _ragged_unpack(layout, loops, width, site)
+
+
+def _sweeps_too_many_pages(loops: Loops, width: int) -> bool:
+    """Whether each short run would miss the TLB. XLA's own tiles take several from a page."""
+    along, run = loops.axes[-2:]
+    pages = along.size * min(1, along.stride * width / tuning.PAGE)
+    most = tuning.MOST_PAGES if width > 1 else tuning.MOST_PAGES_OF_BYTES
+    return run.size <= tuning.LONGEST_UNROLLED and pages > most
 
 
 def _exact_run(loops: Loops, width: int, packs: bool, site: Site) -> Form | None:

@@ -131,6 +131,11 @@ FEWEST_PAIRS = 16
 FEWEST_WHOLE_TILES = 2
 # With AVX-512, LLVM unrolls a ragged row of fewer elements into masked moves.
 SHORTEST_RAGGED_ROW = 48
+# A loop that visits more pages before it returns to the first outruns the TLB.
+PAGE = 4 << 10
+MOST_PAGES = 1600
+# XLA's own loop is so slow for bytes that some misses are cheaper.
+MOST_PAGES_OF_BYTES = 2048
 # LLVM picks elements this many bytes apart with a few shuffles, faster than XLA's tiles do.
 SHORT_STRIDE = 4
 

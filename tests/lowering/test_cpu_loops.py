@@ -39,6 +39,7 @@ RAGGED_PAIRS_OF_14 = Spec((512, 1000), (1, 0), (14, 2))
 LONG_TILES = Spec((256, 1000), (0, 1), (8, 128))
 TALL_TILES = Spec((1000, 252), (0, 1), (128, 7))
 RAGGED_PANELS = Spec((501, 512), (0,), (8,))
+TALL_PANELS = Spec((2048, 1024), (1, 0), (32, 1), (1, 0))
 FEW_TILES = Spec((4000, 56), (0, 1), (8, 32))
 
 PLAIN, TILES, ROWS = Form.TRANSPOSE, Form.ISOLATED, Form.ISOLATED_ROWS
@@ -95,6 +96,8 @@ def compiled_text(op, shape, dtype):
         (RAGGED_PANELS, "uint8", True, (PLAIN, PLAIN)),
         (RAGGED_PANELS, "uint8", False, (ROWS, PLAIN)),
         (Spec((500, 101, 4), (1, 2), (16, 2)), "uint8", True, (ROWS, PLAIN)),
+        (TALL_PANELS, "float32", False, (PLAIN, ROWS)),
+        (Spec((1024, 1024), (1, 0), (32, 1), (1, 0)), "float32", False, (ROWS, ROWS)),
         (TALL_TILES, "float32", False, (PLAIN, PLAIN)),
         (Spec((4000, 35), (0, 1), (8, 16)), "bfloat16", True, (PLAIN, Form.WORDS)),
         (Spec((4000, 35), (0, 1), (8, 16)), "float32", True, (PLAIN, PLAIN)),
