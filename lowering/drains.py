@@ -98,7 +98,7 @@ def _thrashes(block: Block, cpu: Cpu) -> bool:
 
 def _reads_whole_lines(tile: Carving, width: int) -> bool:
     span = tile.span("read", width)
-    return span >= tuning.LONG_RUN or tile.next_loop("read", span) is None
+    return span >= tuning.CACHE_LINE or tile.next_loop("read", span) is None
 
 
 def _can_stream(nest: Nest) -> bool:

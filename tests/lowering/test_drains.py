@@ -72,6 +72,11 @@ def test_padding_streams_like_the_elements():
     assert any(not nest.block.length for nest in found)
 
 
+def test_a_tall_tile_of_bytes_streams_together_with_its_padding():
+    found = nests(Spec((1024, 86, 243), (1,), (128,)), 1, True)
+    assert {nest.legs[-1].block.kind for nest in found} == {Kind.STREAM}
+
+
 def test_a_relay_of_short_streams_takes_several_at_once():
     found = nests(Spec((24, 2732, 77), (1,), (4,), (1, 0, 2)), 4, True)
     assert max(nest.block.length for nest in found if nest.legs) >= 4096
