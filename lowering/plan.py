@@ -58,9 +58,11 @@ def nests(
 ) -> tuple[Nest, ...]:
     if 0 in layout.packed_shape:
         return ()
-    parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
     moved = width * math.prod(layout.packed_shape)
     footprint = moved + width * math.prod(layout.shape) if may_stream else 0
+    if 0 < footprint < tuning.L3_CACHE:
+        return nests(layout, width, packs, cpu, False)  # The same plan, which may be cached.
+    parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
     found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, footprint)]
     if moved >= tuning.RELAY and total_cycles(found) > tuning.SLOW_SHORT_ROWS * moved:
         found = min(found, row_relays(layout, width, packs, cpu) or found, key=total_cycles)
