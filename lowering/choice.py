@@ -103,7 +103,7 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
     if site.neighbours.can_fuse and not _fuses_badly(layout, packs, site):
         return "XLA can fuse it with a neighbouring op"
     is_cached = elements * dtype.itemsize <= tuning.MOST_CACHED_BYTES
-    if is_cached and dtype.itemsize >= tuning.WORD and not layout.is_pad_like:
+    if is_cached and dtype.itemsize >= tuning.WORD:
         return "within the cache, XLA's loops move elements this wide just as fast"
     if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
         return "too many dimensions are ragged"

@@ -142,11 +142,11 @@ SHORT_STRIDE = 4
 # Strategy choice.
 
 # Up to this many elements, the custom call's fixed cost outweighs its gain.
-MOST_PORTABLE_ELEMENTS = 1 << 13
-# XLA vectorises its transposes for elements of this size and more.
+MOST_PORTABLE_ELEMENTS = 1 << 14
+# XLA vectorises its loops for elements of this size and more.
 WORD = 4
-# Up to this size, those transposes are as fast as the kernel and its call.
-MOST_CACHED_BYTES = 128 << 10
+# Up to this size, those loops often beat the kernel and its call.
+MOST_CACHED_BYTES = 256 << 10
 # What XLA's plain loops take for each element, in cycles.
 XLA_CYCLES = 1.1
 # They move a wider element in parts.

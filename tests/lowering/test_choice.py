@@ -38,6 +38,7 @@ class AutoTest(parameterized.TestCase):
         ("small", (64, 64), ((0, 1), (16, 16)), "too small"),
         ("reshape", (1024, 1024), (1, 16), "nothing moves"),
         ("in_cache", (128, 256), (0, 8), "within the cache"),
+        ("pad_in_cache", (128, 256), (1, 7), "within the cache"),
         ("tiny_blocks", (512, 64, 6), ((2, 0), (7, 3)), "too short and scattered"),
     )
     @mock.patch.object(native, "cpu", Cpu)
