@@ -1,3 +1,5 @@
+import ctypes
+import mmap
 import pathlib
 import re
 import sys
@@ -95,7 +97,16 @@ print(is_refused(bad, copy, **reused))
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked")
+def reports_untouched_pages():
+    """Some sandboxes call every page resident."""
+    page, state = mmap.mmap(-1, 1), ctypes.c_ubyte(1)
+    ctypes.CDLL(None).mincore(ctypes.byref(ctypes.c_char.from_buffer(page)), 1, ctypes.byref(state))
+    return not state.value & 1
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or not reports_untouched_pages(), reason="the system does not tell"
+)
 def test_only_a_result_in_untouched_pages_gets_the_fresh_plan():
     assert python(FRESH_OR_REUSED) == "True False False\nTrue\n"
 
