@@ -66,11 +66,16 @@ def _relayed(
     return [relays.relay(tile, width, width * drain.points(), *legs, follows)], tile.leftovers
 
 
+def repays_streaming(footprint: int, cpu: Cpu) -> bool:
+    """Whether any block of such an op could."""
+    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= tuning.L3_CACHE
+
+
 def _streams(block: Block, cpu: Cpu, footprint: int) -> bool:
     is_crowded = boxes.crowding(block.places("write")) > tuning.CACHE_WAYS
     if cpu.is_newer_intel and not (block.kind is Kind.RUN or is_crowded):
         return footprint >= tuning.RELAYED_OVERFLOW * tuning.L3_CACHE
-    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= tuning.L3_CACHE
+    return repays_streaming(footprint, cpu)
 
 
 def _thrashes(block: Block, cpu: Cpu) -> bool:

@@ -26,7 +26,7 @@ def network_block(carving: Carving, width: int, packs: bool, cpu: Cpu) -> Block 
         return None
     chains = _take_chains(carving, width, "write" if packs else "read")
     padded = any(loop.padding for loop in carving.taken)
-    read, write = (width * math.prod(loop.size for loop in chains[side]) for side in _OTHER)
+    read, write = _length(chains["read"], width), _length(chains["write"], width)
     sides: list[Side] = ["write", "read"]
     if padded:
         sides = ["read" if packs else "write"]
@@ -81,9 +81,13 @@ def _chain_goal(
     return count * steps
 
 
+def _length(chain: Sequence[Loop], width: int) -> int:
+    return width * math.prod(loop.size for loop in chain)
+
+
 def _row_cost(chain: Sequence[Loop], side: Side, width: int) -> tuple[int, ...]:
     """Rows should fill a vector, leave the uncrowded side to the pieces, and be long."""
-    length = width * math.prod(loop.size for loop in chain)
+    length = _length(chain, width)
     crowd = max(crowding(offsets(chain, _OTHER[side])), tuning.CACHE_WAYS)
     return -min(length, tuning.CACHE_LINE), crowd, -length
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import Cpu
-from jaxpack.lowering.drains import drained_nests
+from jaxpack.lowering.drains import drained_nests, repays_streaming
 from jaxpack.lowering.hints import Hint, hints_for, prefetch_leap, prefetched_sides
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
 from jaxpack.lowering.row_relays import row_relays
@@ -26,22 +26,24 @@ def call_attributes(layout: Layout, width: int, packs: bool, cpu: Cpu) -> dict[s
 
     The system clears such pages through the cache, and Intel's cores then lose by streaming.
     """
-    plan = encoded_plan(layout, width, packs, cpu)
-    legs = (leg for nest in nests(layout, width, packs, cpu, True) for leg in (nest, *nest.legs))
-    differs = cpu.is_newer_intel and any(leg.block.kind is Kind.STREAM for leg in legs)
-    fresh = encoded_plan(layout, width, packs, cpu, may_stream=False) if differs else plan[:0]
+    usual = nests(layout, width, packs, cpu, True)
+    plan = _encoded(usual, layout, width, packs, cpu)
+    legs = (leg for nest in usual for leg in (nest, *nest.legs))
+    fresh = plan[:0]
+    if cpu.is_newer_intel and any(leg.block.kind is Kind.STREAM for leg in legs):
+        fresh = _encoded(nests(layout, width, packs, cpu, False), layout, width, packs, cpu)
     return {"plan": plan, "fresh_plan": fresh}
 
 
-def encoded_plan(
-    layout: Layout, width: int, packs: bool, cpu: Cpu, may_stream: bool = True
+def _encoded(
+    found: Iterable[Nest], layout: Layout, width: int, packs: bool, cpu: Cpu
 ) -> np.ndarray:
     """The words that `kernels/plan.cc` parses, for elements of `width` bytes."""
     result = width * math.prod(layout.packed_shape if packs else layout.shape)
     moved = width * math.prod(layout.packed_shape)
     workers, tasks = moved // tuning.BYTES_PER_WORKER, moved // tuning.TASK
     words = [_FORMAT, workers, tasks, result >= tuning.HUGE_PAGES]
-    for nest in nests(layout, width, packs, cpu, may_stream):
+    for nest in found:
         words += _words(nest, moved, cpu)
     return np.array(words, np.int64)
 
@@ -60,7 +62,7 @@ def nests(
         return ()
     moved = width * math.prod(layout.packed_shape)
     footprint = moved + width * math.prod(layout.shape) if may_stream else 0
-    if 0 < footprint < tuning.L3_CACHE:
+    if may_stream and not repays_streaming(footprint, cpu):
         return nests(layout, width, packs, cpu, False)  # The same plan, which may be cached.
     parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
     found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, footprint)]

@@ -97,3 +97,7 @@ def operands(spec, dtype):
 
 def layout_of(spec):
     return fit(TileStep.parse(*spec.layout), spec.shape)
+
+
+def encoded_plan(layout, width, packs, cpu):
+    return plan.call_attributes(layout, width, packs, cpu)["plan"]

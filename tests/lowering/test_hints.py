@@ -1,14 +1,14 @@
 from jaxpack.lowering import plan
 from jaxpack.lowering.cpu import ZEN_4, Cpu
 from jaxpack.lowering.hints import Hint, hints_for, prefetch_leap
-from tests.lowering.kernel_cases import PERMUTING, PLAIN, STREAMING, layout_of
+from tests.lowering.kernel_cases import PERMUTING, PLAIN, STREAMING, encoded_plan, layout_of
 from tests.oracle import Spec
 
 BOTH = Hint.READS | Hint.WRITES
 
 
 def first_hints(spec, cpu, packs=True):
-    return Hint(int(plan.encoded_plan(layout_of(spec), 4, packs, cpu)[8]))
+    return Hint(int(encoded_plan(layout_of(spec), 4, packs, cpu)[8]))
 
 
 def test_only_large_arrays_prefetch_and_newer_cores_only_larger_ones_on_both_sides():
@@ -45,7 +45,7 @@ def test_a_short_loop_leaves_the_leap_to_the_one_outside_it():
 
 
 def test_the_plan_counts_the_leaping_loop_from_the_outermost():
-    words = plan.encoded_plan(layout_of(Spec((512, 1024), (0, 1), (32, 32))), 4, True, PLAIN)
+    words = encoded_plan(layout_of(Spec((512, 1024), (0, 1), (32, 32))), 4, True, PLAIN)
     assert words[11:13].tolist() == [2, 16]
 
 

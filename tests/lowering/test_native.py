@@ -83,7 +83,8 @@ from jaxpack.lowering import native, plan
 from jaxpack._steps import TileStep, fit
 x = jax.numpy.ones(2**26, np.uint8)
 jaxpack.pack(x[:8], 0, 2, strategy="native")  # Registers it.
-copy = plan.encoded_plan(fit(TileStep.parse(0, 2, None), x.shape), 1, True, native.cpu())
+layout = fit(TileStep.parse(0, 2, None), x.shape)
+copy = plan.call_attributes(layout, 1, True, native.cpu())["plan"]
 def is_refused(plan, fresh_plan, **aliases):
     call = jax.ffi.ffi_call(native.TARGET, x, **aliases)
     try:

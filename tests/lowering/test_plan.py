@@ -187,8 +187,8 @@ def test_a_permute_that_writes_short_streams_reads_short_ones():
         writing, reading = nest.loops[:2]
         return writing.size * writing.write, reading.size * reading.read
 
-    assert max(streams(3072)) <= 256
-    assert min(streams(3000)) > 512
+    assert streams(3072) == (96, 192)
+    assert streams(3000) == (1152, 960)
 
 
 def test_long_runs_write_the_result_in_order():

@@ -74,4 +74,4 @@ def assert_right_by(planner, spec, dtype, monkeypatch):
     with jax.enable_x64(True):
         assert_same_bits(tiling.pack(x, padding_value=value, strategy="native"), y)
         assert_same_bits(tiling.unpack(y, spec.shape, strategy="native"), x)
-    assert set(directions) == {True, False}
+    assert directions == [True, False]

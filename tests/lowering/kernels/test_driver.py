@@ -9,13 +9,14 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from jaxpack.lowering import plan, tuning
+from jaxpack.lowering import tuning
 from jaxpack.lowering.hints import Hint
 from tests.lowering.kernel_cases import (
     PERMUTING,
     PLAIN,
     STREAMING,
     cases,
+    encoded_plan,
     layout_of,
     operands,
     small_arrays_stream,
@@ -39,7 +40,7 @@ def records(layouts, most_bytes=1 << 30, cpus=CPUS):
         for packs, operand, result in ((True, x, y), (False, y, x)):
             if y.nbytes <= most_bytes:
                 layout, padding = layout_of(spec), np.full(16 // dtype.itemsize, value)
-                plans = (plan.encoded_plan(layout, dtype.itemsize, packs, cpu) for cpu in cpus)
+                plans = (encoded_plan(layout, dtype.itemsize, packs, cpu) for cpu in cpus)
                 for words in {words.tobytes(): words for words in plans}.values():
                     yield words, operand.ravel(), padding, result.ravel()
 
