@@ -32,6 +32,10 @@ class Kind(enum.IntEnum):
     PERMUTE: read `tail` bytes at each offset of `rows`, and write `length` bytes at each of
       `pieces`. In between, `indices` rearrange units of `width` bytes (see `rounds.py`).
     STREAM: a RUN whose whole cache lines bypass the caches.
+    ZIP: read a cache line at each offset of `rows`, and write one at each of `pieces`. The rows
+      form `tail` sets, each interleaved as elements of `width` bytes. The sets then take turns,
+      `length` bytes at a time.
+    UNZIP: the reverse.
     """
 
     RUN = 0
@@ -42,6 +46,8 @@ class Kind(enum.IntEnum):
     RELAY = 5
     PERMUTE = 6
     STREAM = 7
+    ZIP = 8
+    UNZIP = 9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,12 +60,18 @@ class Block:
     pieces: tuple[int, ...] = ()
     lines: tuple[int, ...] = ()
     indices: tuple[int, ...] = ()
+    streams: bool = False  # Whether a zip writes past the caches.
+
+    @property
+    def is_zip(self) -> bool:
+        return self.kind in (Kind.ZIP, Kind.UNZIP)
 
     def places(self, side: Side) -> tuple[int, ...]:
         """The offsets that the block's tables list on `side`."""
         if self.kind is Kind.SHUFFLE and side == "write":
             return ()
-        return self.pieces if (side == "read") == (self.kind is Kind.DEINTERLEAVE) else self.rows
+        reads_pieces = self.kind in (Kind.DEINTERLEAVE, Kind.UNZIP)
+        return self.pieces if (side == "read") == reads_pieces else self.rows
 
     def bytes_in_a_row(self) -> int:
         """How many contiguous bytes a network's pieces cover before they turn to another place."""

@@ -17,8 +17,9 @@ from jaxpack.lowering.boxes import Box, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.hints import Hint, hints_for
-from jaxpack.lowering.nests import Nest, box_nests, total_cycles
+from jaxpack.lowering.nests import Nest, box_nests, nest_around, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
+from jaxpack.lowering.zips import zip_block
 
 
 def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -> list[Nest]:
@@ -30,6 +31,9 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     streams, thrashes = _streams(direct[0].block, cpu, footprint), _thrashes(direct[0].block, cpu)
     if streams and _can_stream(direct[0]):
         return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
+    if streams and (zipped := _streamed_zip(box, direct[0], width)):
+        nest, edges = zipped
+        return [nest, *(n for edge in edges for n in fastest_nests(edge, width, packs, cpu))]
     route = (
         not box.is_fill
         and (streams or thrashes)
@@ -41,6 +45,21 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     found += (nest for part in rest for nest in drained_nests(part, width, packs, cpu, footprint))
     is_cheap = total_cycles(found) < total_cycles(direct) + tuning.STREAMING_GAIN * size
     return found if thrashes or is_cheap else direct
+
+
+def _streamed_zip(box: Box, direct: Nest, width: int) -> tuple[Nest, list[Box]] | None:
+    """A zip that streams its own lines, and the parts that it leaves over."""
+    written = direct.block.places("write")
+    strides = (loop.write for loop in direct.loops)
+    if not direct.block.is_zip or math.gcd(direct.write, *written, *strides) % tuning.CACHE_LINE:
+        return None
+    is_read_in_order = max(direct.block.places("read")) < direct.block_bytes
+    if is_read_in_order and boxes.crowding(written) >= tuning.CROWDED_STREAMS:
+        return None
+    carving = Carving(boxes.merged(box))
+    if any(loop.padding for loop in box.loops) or not (block := zip_block(carving, width)):
+        return None
+    return nest_around(dataclasses.replace(block, streams=True), carving, width), carving.leftovers
 
 
 def _relayed(

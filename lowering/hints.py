@@ -21,6 +21,7 @@ class Hint(enum.IntFlag):
     FEW_ROWS: store to no more rows at once than a cache set holds, even in whole lines.
     FAR_WRITES: prefetch writes into the L2 cache, not the L1.
     READS, WRITES: prefetch that side.
+    STREAMS: write a zip's lines past the caches, if they are aligned.
 
     Gathers, shuffles and streams ignore the first three.
     """
@@ -30,6 +31,7 @@ class Hint(enum.IntFlag):
     FAR_WRITES = 4
     READS = 8
     WRITES = 16
+    STREAMS = 32
 
 
 def prefetched_sides(moved: int, cpu: Cpu) -> Hint:
@@ -47,7 +49,7 @@ def prefetched_sides(moved: int, cpu: Cpu) -> Hint:
 def hints_for(block: Block, is_leg: bool, cpu: Cpu) -> Hint:
     if not cpu.is_amd:
         return Hint(0)
-    hints = Hint.FAR_WRITES
+    hints = Hint.FAR_WRITES | (Hint.STREAMS if block.streams else 0)
     # The others need the lines that are read to stay in the L1 cache for a while.
     if boxes.crowding(block.places("read")) <= tuning.CACHE_WAYS:
         hints |= Hint.FEW_ROWS
@@ -62,6 +64,11 @@ def prefetch_leap(nest: Nest) -> tuple[int, int]:
 
     Past that loop's end, the kernel counts on from where the loop starts again.
     """
+    inner, *outer = nest.loops
+    if nest.block.is_zip and outer and max(inner.read, inner.write) > nest.block_bytes:
+        # Each step finds new rows on one side. The next loop moves along those.
+        leap = max(1, 2 * tuning.CACHE_LINE // min(outer[0].read, outer[0].write))
+        return 1, min(leap, outer[0].size - 1)
     moved = nest.block_bytes * math.prod(loop.size for loop in nest.loops)
     is_cached = moved <= tuning.LARGEST_CACHED_RESULT
     distance = tuning.PREFETCH_DISTANCE if is_cached else tuning.MEMORY_PREFETCH_DISTANCE

@@ -12,6 +12,8 @@ from jaxpack.lowering.carving import Carving
 
 def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> list[Loop]:
     """The free loops of `carving`, innermost first: tiled, then in the order of one side."""
+    if block.is_zip:
+        return _around_zip(carving, width, block.streams)
     in_block = len(carving.taken)
     if not (carving.box.is_fill or _is_long_run(block)):
         write = _uncrowded_stream(carving, width)
@@ -22,6 +24,23 @@ def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> l
     # A split that changed no order is undone: its short loops would mislead the prefetching.
     loops = boxes.merged_neighbours(inner + outer) or [Loop(1, 0, 0)]
     return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
+
+
+def _around_zip(carving: Carving, width: int, streams: bool) -> list[Loop]:
+    """A zip uses up its lines, so its shorter stream grows to its full length first."""
+    in_block = len(carving.taken)
+    if streams:  # Streamed lines may land anywhere, so the loops can soon follow the reads.
+        goals: dict[Side, int] = {"write": tuning.STREAMED_ZIP_STREAM}
+    else:
+        sides: list[Side] = ["write", "read"]
+        goals = dict.fromkeys(sorted(sides, key=lambda s: carving.span(s, width)), tuning.STREAM)
+    for side, goal in goals.items():
+        read, write = (goal, 0) if side == "read" else (0, goal)
+        lengthen_streams(carving, width, tuning.CACHE_TILE, read, write, tuning.STREAM_GAP)
+    first = next(iter(goals))
+    inner = _in_order(carving.taken[in_block:], first)
+    outer = _in_order(carving.free, "read" if streams else first)
+    return boxes.merged_neighbours(inner + outer) or [Loop(1, 0, 0)]
 
 
 def _with_long_first(loops: list[Loop]) -> list[Loop]:

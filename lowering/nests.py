@@ -44,6 +44,8 @@ class Nest:
             each += sum(tuning.LEG_CYCLES + leg.cycles() for leg in self.legs)
         elif block.kind is Kind.PERMUTE:
             each = permute_cycles(rows, len(block.pieces))
+        elif block.is_zip:
+            each += tuning.SQUARE_BYTE_CYCLES * self.block_bytes
         elif block.kind in (Kind.RUN, Kind.STREAM):
             each += tuning.BLOCK_CYCLES * bool(block.length and block.tail)
             each += 0 if block.length else tuning.FILL_BYTE_CYCLES * block.tail

@@ -19,6 +19,8 @@ NARROW_BLOCK = 8 << 10
 SCATTERING_BLOCK = 4 << 10
 # Under this, a network spends more on its loops than on its shuffles.
 SMALLEST_NETWORK = 128
+# The share of a box that zips may leave to slower blocks, at its edges.
+MOST_LEFT_BY_ZIPS = 1 / 8
 # A shuffle's tables are larger than the bytes they move, so its block is short.
 SHUFFLE_BLOCK = 256
 # How many blocks share one reading of those tables; kBlocksTogether in kernels/shuffle.h.
@@ -72,6 +74,10 @@ NARROW_PERMUTE_COST = 1.25
 SMALLEST_DRAINED_BOX = 256 << 10
 # The partial lines at a run's ends need ordinary stores, so they must be few.
 SHORTEST_UNALIGNED_STREAM = 512
+# Streamed lines reach memory faster in fours than one by one.
+STREAMED_ZIP_STREAM = 256
+# So many rows in one cache set stream more slowly side by side than one after another.
+CROWDED_STREAMS = 4
 # On Intel's cores a relay costs more, and pays once the L3 cache is outgrown this many times.
 RELAYED_OVERFLOW = 1.4
 # Streaming saves about this many cycles a byte, so its relay must add fewer.

@@ -6,6 +6,7 @@
 #include "run.h"
 #include "shuffle.h"
 #include "stream.h"
+#include "zip.h"
 
 namespace jaxpack::JAXPACK_SIMD {
 
@@ -26,6 +27,10 @@ MoveBlocks Choose(const Nest& nest) {
       return ChoosePermutes(nest);
     case kStream:
       return MoveStreams;
+    case kZip:
+      return ChooseZips<true>(nest);
+    case kUnzip:
+      return ChooseZips<false>(nest);
     default:
       return ChooseRuns(nest);
   }

@@ -29,6 +29,8 @@ enum Kind : int64_t {
   kRelay = 5,  // Run by execute.cc, not by Choose.
   kPermute = 6,
   kStream = 7,
+  kZip = 8,
+  kUnzip = 9,
 };
 
 struct Loop {
@@ -55,7 +57,7 @@ struct Nest {
   Distances ahead;
   Table rows, pieces, lines;
   // Hints, which lowering/hints.py describes. A near side is prefetched into the L1 cache.
-  bool reads_near, writes_near, stores_few_rows;
+  bool reads_near, writes_near, stores_few_rows, streams;
   // Of a network. Dense pieces all lie end to end, and paired ones two by two. A tall one has
   // the odd rows of a small convolution, more than a lane has elements, and the columns of
   // each lane lie end to end.

@@ -156,6 +156,21 @@ bool MeasurePermute(Nest& nest, Reach& reach) {
   return true;
 }
 
+bool MeasureZip(const Nest& nest, Reach& reach) {
+  const int64_t lines = nest.rows.size, sets = nest.tail;
+  auto divides = [](int64_t part, int64_t whole) { return part > 0 && whole % part == 0; };
+  if (!divides(nest.width, kLane) || !divides(lines, kMostWindows) || !divides(sets, 4)) {
+    return false;
+  }
+  const int64_t ways = lines / sets, per_lane = kLane / nest.width;
+  if (ways < std::min<int64_t>(per_lane, 2) || ways > per_lane) return false;
+  if (nest.length != kLane && (nest.length != 2 * kLane || sets != 2)) return false;
+  reach = {TableEnd(nest.rows, kCacheLine, false), TableEnd(nest.pieces, kCacheLine, false),
+           lines * kCacheLine};
+  if (nest.kind == kUnzip) std::swap(reach.read, reach.write);
+  return nest.pieces.size == lines && reach.read > 0 && reach.write > 0;
+}
+
 bool Measure(Nest& nest, Reach& reach) {
   switch (nest.kind) {
     case kRun:
@@ -169,6 +184,9 @@ bool Measure(Nest& nest, Reach& reach) {
       return MeasureGather(nest, reach);
     case kPermute:
       return MeasurePermute(nest, reach);
+    case kZip:
+    case kUnzip:
+      return MeasureZip(nest, reach);
     case kShuffle:
       reach = {TableEnd(nest.rows, kLane, false), nest.length, nest.length};
       return reach.read > 0 && nest.length >= kLane &&
@@ -191,6 +209,7 @@ bool Read(Reader& reader, Nest& nest) {
   }
   nest.reads_near = hints & 1;
   nest.stores_few_rows = hints & 2;
+  nest.streams = hints & 32;
   nest.writes_near = !(hints & 4);
   nest.rows = reader.Records(1);
   nest.pieces = reader.Records(1);

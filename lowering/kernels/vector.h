@@ -88,17 +88,24 @@ JAXPACK_INLINE void Move(const char* from, char* to) {
   });
 }
 
-// Moves a cache line past the caches, where that can be asked for. `to` must be aligned.
-JAXPACK_INLINE void StreamLine(const char* from, char* to) {
-#if defined(__AVX512BW__)
-  _mm512_stream_si512(reinterpret_cast<__m512i*>(to), Load<__m512i>(from));
-#elif defined(__AVX2__)
-  Unroll<2>([&](auto i) JAXPACK_LAMBDA {
-    _mm256_stream_si256(reinterpret_cast<__m256i*>(to) + i, Load<__m256i>(from + 32 * i));
-  });
+// Stores past the caches, where that can be asked for. `to` must be aligned.
+template <typename V>
+JAXPACK_INLINE void StoreStreamed(char* to, V vector) {
+#if defined(__AVX2__)
+  if constexpr (sizeof(V) == 64) {
+    _mm512_stream_si512(reinterpret_cast<__m512i*>(to), (__m512i)vector);
+  } else {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to), (__m256i)vector);
+  }
 #else
-  Move<kCacheLine>(from, to);
+  Store(to, vector);
 #endif
+}
+
+JAXPACK_INLINE void StreamLine(const char* from, char* to) {
+  Unroll<kCacheLine / kWidestVector>([&](auto i) JAXPACK_LAMBDA {
+    StoreStreamed(to + i * kWidestVector, Load<Vector<1, kWidestVector>>(from + i * kWidestVector));
+  });
 }
 
 // Makes this thread's streamed lines visible before its later stores.

@@ -1,18 +1,20 @@
 """Seeded layouts that reach every kind of block, width and row count."""
 
 import contextlib
+import itertools
 import random
 from unittest import mock
 
 import numpy as np
 
 from jaxpack._steps import TileStep, fit
-from jaxpack.lowering import plan, tuning
-from jaxpack.lowering.cpu import ZEN_5, Cpu
+from jaxpack.lowering import options, plan, tuning
+from jaxpack.lowering.cpu import ZEN_4, ZEN_5, Cpu
 from tests.oracle import Spec
 
 DTYPES = [np.dtype(name) for name in ("u1", "u2", "u4", "u8", "c16")]
 PLAIN, PERMUTING, STREAMING = Cpu(), Cpu(narrowest_permute=1), Cpu(1, ZEN_5)
+AMD_AVX2 = Cpu(amd_family=ZEN_4)
 
 
 def cases(seed, count):
@@ -83,6 +85,29 @@ def small_arrays_stream():
         plan.nests.cache_clear()
         yield
     plan.nests.cache_clear()
+
+
+@contextlib.contextmanager
+def without_zips():
+    """Leaves a zip's boxes to the networks, which otherwise get them only if they are ragged."""
+    with mock.patch.object(options, "zip_block", return_value=None):
+        plan.nests.cache_clear()
+        yield
+    plan.nests.cache_clear()
+
+
+def zip_cases():
+    """A layout and a dtype for each width, number of rows and order of their sets."""
+    found = {}
+    orders = (3, 0, 4, 1, 2), (3, 0, 1, 4, 2), (0, 3, 1, 4, 2)
+    for dtype, sets, rows, columns, order in itertools.product(
+        DTYPES, (1, 2), (2, 4, 8, 16), (1, 2, 4, 8, 16), orders
+    ):
+        spec = Spec((4, sets, rows, 256 // dtype.itemsize // columns, columns), (), (), order)
+        block = plan.nests(layout_of(spec), dtype.itemsize, True, PLAIN)[0].block
+        if block.is_zip:
+            found[block.kind, block.width, len(block.rows), block.tail, block.length] = spec, dtype
+    return found.values()
 
 
 def operands(spec, dtype):

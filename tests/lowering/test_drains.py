@@ -4,10 +4,10 @@ from jaxpack.lowering import boxes, plan
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import ZEN_4, Cpu
 from jaxpack.lowering.nests import total_cycles
-from tests.lowering.kernel_cases import PERMUTING, PLAIN, STREAMING, layout_of
+from tests.lowering.kernel_cases import AMD_AVX2, PERMUTING, PLAIN, STREAMING, layout_of
 from tests.oracle import Spec
 
-AMD_AVX2, SKYLAKE = Cpu(amd_family=ZEN_4), Cpu(narrowest_permute=2)
+SKYLAKE = Cpu(narrowest_permute=2)
 
 
 def nests(spec, width, packs, cpu=STREAMING):

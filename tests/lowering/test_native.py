@@ -1,3 +1,4 @@
+import contextlib
 import ctypes
 import mmap
 import pathlib
@@ -14,14 +15,16 @@ from jaxpack.lowering import native, plan
 from jaxpack.lowering.cpu import ZEN_4
 from tests.checks import assert_same_bits, native_calls, python
 from tests.layouts import needs_native
-from tests.lowering.kernel_cases import PLAIN, cases, layout_of, operands
+from tests.lowering.kernel_cases import PLAIN, cases, layout_of, operands, without_zips
 from tests.oracle import Spec
 
 pytestmark = needs_native
 
 
-def test_every_simd_level_equals_the_index_loop():
-    with jax.enable_x64(True):
+@pytest.mark.parametrize("planning", [contextlib.nullcontext, without_zips])
+def test_every_simd_level_equals_the_index_loop(planning):
+    jax.clear_caches()
+    with jax.enable_x64(True), planning():
         for spec, dtype in cases(0, 60):
             x, value, y = operands(spec, dtype)
             tiling = jaxpack.Tiling(*spec.layout)

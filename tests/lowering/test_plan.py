@@ -14,6 +14,7 @@ from tests.lowering.kernel_cases import (
     cases,
     layout_of,
     small_arrays_stream,
+    without_zips,
 )
 from tests.oracle import Spec
 
@@ -26,13 +27,13 @@ def kinds(spec, width, packs, cpu=PLAIN):
     ("spec", "width", "pack", "unpack"),
     [
         (Spec((1024, 1024), (0, 1), (16, 1)), 4, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
-        (Spec((768, 3072), (1, 0), (16, 4), (1, 0)), 1, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
-        (Spec((8, 128, 128), (1, 2), (2, 2)), 4, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
+        (Spec((768, 3072), (1, 0), (16, 4), (1, 0)), 1, Kind.ZIP, Kind.UNZIP),
+        (Spec((8, 128, 128), (1, 2), (2, 2)), 4, Kind.ZIP, Kind.UNZIP),
         (Spec((3, 64, 64), (0,), (3,)), 1, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
         (Spec((3, 64, 64), (0,), (8,)), 4, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
         (Spec((4096, 3), (1,), (4,)), 1, Kind.SHUFFLE, Kind.SHUFFLE),
         (Spec((224, 224, 3), (0, 1, 2), (4, 4, 3)), 1, Kind.SHUFFLE, Kind.SHUFFLE),
-        (Spec((512, 8, 128), (0, 2), (16, 8)), 2, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
+        (Spec((512, 8, 128), (0, 2), (16, 8)), 2, Kind.ZIP, Kind.ZIP),
         (Spec((512, 512, 3, 3), (0, 1), (16, 4)), 1, Kind.RELAY, Kind.RELAY),
         (Spec((64, 1024), (0, 1), (8, 128)), 4, Kind.RUN, Kind.RUN),
     ],
@@ -59,10 +60,12 @@ def test_a_shuffle_gets_an_innermost_loop_that_repays_loading_its_tables():
 
 
 @pytest.mark.parametrize(("rows", "kind"), [(2048, Kind.RELAY), (2056, Kind.DEINTERLEAVE)])
+@without_zips()
 def test_single_lanes_of_crowded_lines_are_read_through_a_relay(rows, kind):
     assert kinds(Spec((rows, 2048), (1, 0), (8, 2), (1, 0)), 1, False) == {kind}
 
 
+@without_zips()
 def test_a_block_that_scatters_its_pieces_is_shorter():
     def block_bytes(spec):
         block = plan.nests(layout_of(spec), 1, True, PLAIN)[0].block
@@ -223,9 +226,9 @@ def test_the_kernel_tests_reach_every_variant():
             for each in (nest, *nest.legs)
         ]
 
-    with small_arrays_stream():
+    with small_arrays_stream(), without_zips():
         blocks, newer = blocks_for(PLAIN), blocks_for(STREAMING)
-    assert {block.kind for block in blocks + newer} == set(Kind)
+    assert {block.kind for block in blocks + newer} == set(Kind) - {Kind.ZIP, Kind.UNZIP}
     assert {
         (b.width, registers_for(max(len(b.rows), len(b.pieces))))
         for b in newer

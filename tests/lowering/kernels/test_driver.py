@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 from jaxpack.lowering import tuning
+from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.hints import Hint
 from tests.lowering.kernel_cases import (
+    AMD_AVX2,
     PERMUTING,
     PLAIN,
     STREAMING,
@@ -20,6 +22,8 @@ from tests.lowering.kernel_cases import (
     layout_of,
     operands,
     small_arrays_stream,
+    without_zips,
+    zip_cases,
 )
 from tests.oracle import Spec
 
@@ -62,6 +66,7 @@ def verdicts(all_records):
     return {line[0] for line in run(all_records)[1]}
 
 
+@without_zips()
 def plain_records(dtype, *specs):
     return list(records([(spec, np.dtype(dtype)) for spec in specs], cpus=[PLAIN]))
 
@@ -77,6 +82,12 @@ def levels_with_different_kernels(four_records):
 
 def test_random_layouts_write_every_byte_rightly():
     assert verdicts(records(cases(1, 120))) == {"right"}
+    with without_zips():
+        assert verdicts(records(cases(1, 0), cpus=[PLAIN])) == {"right"}
+
+
+def test_every_zip_writes_every_byte_rightly():
+    assert verdicts(records(zip_cases(), cpus=[PLAIN, AMD_AVX2])) == {"right"}
 
 
 @pytest.mark.parametrize(
@@ -169,7 +180,7 @@ def test_corrupt_plans_are_refused():
         yield words, operand, padding, np.append(result, result[:1])
         yield words, operand[:0], padding, result
         yield changed(0, 1)  # The format.
-        yield changed(4, rng.randint(8, 99))  # The first nest's kind.
+        yield changed(4, rng.randint(len(Kind), 99))  # The first nest's kind.
         yield changed(9, operand.nbytes + 1)  # Where it reads.
         yield changed(10, result.nbytes)  # Where it writes.
         yield changed(11, 64)  # The loop that its prefetches follow.
@@ -193,5 +204,5 @@ def test_any_changed_word_is_refused_or_stays_inside_the_buffers():
             )
             yield copy, *buffers
 
-    originals = records(cases(5, 60), 100_000)
+    originals = *records(cases(5, 60), 100_000), *records(zip_cases(), cpus=[AMD_AVX2])
     assert "refused" in verdicts(m for record in originals for m in mutants(*record))

@@ -1,0 +1,79 @@
+"""Zip blocks: the fewest whole cache lines that a register transpose turns into whole lines."""
+
+from __future__ import annotations
+
+import re
+
+from jaxpack.lowering import tuning
+from jaxpack.lowering.blocks import LANE, Block, Kind, ints
+from jaxpack.lowering.boxes import Loop, Side, offsets
+from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.rounds import MOST_WINDOWS
+
+_SIDES: tuple[Side, Side] = ("read", "write")
+
+
+def zip_block(carving: Carving, width: int) -> Block | None:
+    """The block for this box, if it has one that beats a network or a run."""
+    run = carving.run_loop(width)
+    if carving.box.is_fill or (run and run.size * width > LANE):
+        return None
+    if not all(_take_line(carving, width, side) for side in _SIDES):
+        return None
+    lines = width * carving.points() // tuning.CACHE_LINE
+    # So many lines do not fit the registers. That pays only where a network would be slow too.
+    if lines > MOST_WINDOWS or (lines == MOST_WINDOWS and not _scatters_lines(carving, width)):
+        return None
+    left_over = sum(part.points() for part in carving.leftovers)
+    if left_over > tuning.MOST_LEFT_BY_ZIPS * carving.box.points():
+        return None
+    # Each doubling of a loop is one bit of the addresses on both sides.
+    bits = [
+        Loop(2, loop.read << shift, loop.write << shift)
+        for loop in carving.taken
+        for shift in range(loop.size.bit_length() - 1)
+    ]
+    while width < LANE and Loop(2, width, width) in bits:
+        bits.remove(Loop(2, width, width))
+        width *= 2
+    return _zip_along(bits, width, *_SIDES) or _zip_along(bits, width, *_SIDES[::-1])
+
+
+def _take_line(carving: Carving, width: int, side: Side) -> bool:
+    """Takes loops until they cover a line of `side` in powers of two, if they can."""
+    while (span := carving.span(side, width)) < tuning.CACHE_LINE:
+        loop = carving.next_loop(side, span)
+        if loop is None:
+            return False
+        steps = min(loop.size, tuning.CACHE_LINE // span)
+        if steps.bit_count() > 1:
+            return False
+        carving.take_exactly(loop, steps)
+    return True
+
+
+def _scatters_lines(carving: Carving, width: int) -> bool:
+    """Whether each side has single lines, which start where the caches' lines do."""
+    strides = (each for loop in carving.taken for each in loop[1:3] if each > tuning.CACHE_LINE)
+    is_aligned = all(stride % tuning.CACHE_LINE == 0 for stride in strides)
+    return is_aligned and all(carving.span(side, width) == tuning.CACHE_LINE for side in _SIDES)
+
+
+def _zip_along(bits: list[Loop], width: int, row_side: Side, piece_side: Side) -> Block | None:
+    """The block whose rows are the lines of `row_side`."""
+    bits = sorted(bits, key=lambda bit: getattr(bit, piece_side))
+    in_line = (tuning.CACHE_LINE // width).bit_length() - 1
+    in_row = sorted(bits, key=lambda bit: getattr(bit, row_side))[:in_line]
+    columns = [bit for bit in bits[:in_line] if bit in in_row]
+    rows = [bit for bit in bits if bit not in in_row]
+    if not rows or columns != in_row[: len(columns)]:
+        return None
+    # Rows alternate within a lane before columns do. Sets of them alternate in whole lanes.
+    order = "".join("r" if bit in rows else "c" for bit in bits[:in_line])
+    in_lane, in_lanes = order[:-2], order[-2:]
+    if not re.fullmatch("(r+c*)?", in_lane):
+        return None
+    sets, turn = 2 ** in_lanes.count("r"), 2 * LANE if in_lanes == "cr" else LANE
+    pieces = offsets(in_row[len(columns) :], piece_side)
+    kind = Kind.ZIP if row_side == "read" else Kind.UNZIP
+    return Block(kind, turn, width, sets, ints(offsets(rows, row_side)), ints(pieces))

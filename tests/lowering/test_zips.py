@@ -1,0 +1,118 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxpack
+from jaxpack.lowering import native, plan
+from jaxpack.lowering.blocks import Kind
+from jaxpack.lowering.hints import Hint, prefetch_leap
+from tests.checks import assert_same_bits
+from tests.layouts import needs_native
+from tests.lowering.kernel_cases import (
+    AMD_AVX2,
+    PERMUTING,
+    PLAIN,
+    encoded_plan,
+    layout_of,
+    operands,
+    small_arrays_stream,
+    zip_cases,
+)
+from tests.oracle import Spec
+
+
+def interior(spec, width, packs=True, cpu=PLAIN):
+    return max(plan.nests(layout_of(spec), width, packs, cpu), key=lambda nest: nest.cycles())
+
+
+def panels(rows, columns, tiles):
+    return Spec((rows, columns), (1, 0), tiles, (1, 0))
+
+
+def test_the_cases_reach_every_zip_that_is_planned():
+    blocks = [
+        interior(spec, dtype.itemsize, packs).block
+        for spec, dtype in zip_cases()
+        for packs in (True, False)
+    ]
+    found = {(b.kind, b.width, len(b.rows) // b.tail, b.tail, b.length) for b in blocks if b.is_zip}
+    assert found >= {
+        (kind, width, ways, sets, turn)
+        for kind in (Kind.ZIP, Kind.UNZIP)
+        for width in (1, 2, 4, 8)
+        for ways in (2, 4, 8)
+        for sets, turn in ((1, 16), (2, 16), (2, 32), (4, 16))
+        if ways * width < 16 and ways * sets <= 8
+    } | {(Kind.ZIP, width, 16 // width, 4, 16) for width in (4, 8, 16)}
+
+
+@needs_native
+@pytest.mark.parametrize("cpu", [PLAIN, AMD_AVX2])
+def test_zips_equal_the_index_loop_whether_they_stream_or_not(cpu, monkeypatch):
+    monkeypatch.setattr(native, "cpu", lambda: cpu)
+    jax.clear_caches()
+    with jax.enable_x64(True), small_arrays_stream():
+        for spec, dtype in zip_cases():
+            assert interior(spec, dtype.itemsize, cpu=cpu).block.streams == cpu.is_amd
+            x, _, y = operands(spec, dtype)
+            tiling = jaxpack.Tiling(*spec.layout)
+            for level in native.simd_levels():
+                with native.forced_simd_level(level):
+                    assert_same_bits(tiling.pack(x, strategy="native"), y)
+                    assert_same_bits(tiling.unpack(y, spec.shape, strategy="native"), x)
+    jax.clear_caches()
+
+
+@pytest.mark.parametrize(
+    ("spec", "width", "is_zip"),
+    [
+        (panels(2048, 2048, (8, 2)), 2, True),
+        (panels(2000, 1003, (16, 2)), 2, True),
+        (panels(2048, 2048, (16, 1)), 2, False),  # Runs of two lanes need no shuffle.
+        (Spec((1024, 1024), (), (), (1, 0)), 4, True),  # Sixteen single lines on each side.
+        (Spec((1024, 1001), (), (), (1, 0)), 4, False),  # They straddle the caches' lines.
+        (Spec((1024, 1024), (0,), (16,)), 4, False),  # They lie end to end.
+        (Spec((1024, 1024), (), (), (1, 0)), 2, False),  # There are 32.
+        (Spec((4096, 100), (0,), (4,)), 1, False),  # A third of each row would be left over.
+    ],
+)
+def test_zips_are_planned_where_they_win_and_never_beside_permutes(spec, width, is_zip):
+    assert interior(spec, width).block.is_zip == is_zip
+    assert not interior(spec, width, cpu=PERMUTING).block.is_zip
+
+
+def test_a_zip_follows_its_shorter_stream_and_prefetches_along_the_other():
+    def walk(tiles):
+        nest = interior(panels(2048, 2048, tiles), 2)
+        return [loop[:3] for loop in nest.loops[:2]], prefetch_leap(nest)
+
+    assert walk((8, 2)) == ([(16, 4 * 4096, 64), (16, 64, 4 * 32768)], (1, 2))
+    assert walk((32, 2)) == ([(16, 64, 131072), (8, 2 * 4096, 128)], (1, 1))
+
+
+@pytest.mark.parametrize(
+    ("spec", "packs", "streams"),
+    [
+        (panels(4096, 4096, (16, 2)), True, True),
+        (panels(4096, 4096, (16, 2)), False, True),
+        (panels(1024, 4096, (16, 2)), True, False),  # It fits the L3 cache.
+        (panels(4096, 4008, (8, 2)), False, False),  # Its rows start inside lines.
+        (Spec((4096, 4096), (0,), (8,)), False, False),  # Eight rows in one cache set.
+    ],
+)
+def test_a_large_zip_streams_aligned_lines_without_a_relay(spec, packs, streams):
+    assert interior(spec, 2, packs, AMD_AVX2).block.streams == streams
+    words = encoded_plan(layout_of(spec), 2, packs, AMD_AVX2)
+    assert (Hint.STREAMS in Hint(int(words[8]))) == streams
+    assert not interior(spec, 2, packs, PLAIN).block.streams
+
+
+@needs_native
+def test_a_zip_that_is_told_to_stream_unaligned_lines_stores_them_as_usual():
+    spec = Spec((8, 272), (0,), (2,))
+    x, _, y = operands(spec, np.dtype("u1"))
+    jaxpack.pack(x, *spec.layout, strategy="native")  # Registers the kernel.
+    plans = plan.call_attributes(layout_of(spec), 1, False, PLAIN)
+    assert plans["plan"][4] == Kind.UNZIP
+    plans["plan"][8] |= Hint.STREAMS
+    assert_same_bits(jax.ffi.ffi_call(native.TARGET, x)(y, **plans), x)
