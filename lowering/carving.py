@@ -18,8 +18,8 @@ class Carving:
         self.leftovers: list[Box] = []
 
     def next_loop(self, side: Side, span: int, gap: int = 0) -> Loop | None:
-        """The free loop that continues `span` contiguous bytes on `side`, at most `gap` later."""
-        near = (loop for loop in self.free if span <= getattr(loop, side) <= span + gap)
+        """The free loop that continues `span` bytes in a row on `side`; see `_continues`."""
+        near = (loop for loop in self.free if _continues(getattr(loop, side), span, gap))
         return min(near, key=lambda loop: getattr(loop, side), default=None)
 
     def run_loop(self, width: int) -> Loop | None:
@@ -32,8 +32,8 @@ class Carving:
     def span(self, side: Side, width: int, gap: int = 0) -> int:
         """How many bytes in a row the taken loops cover on `side`, with gaps of up to `gap`."""
         for stride, size in sorted((getattr(loop, side), loop.size) for loop in self.taken):
-            if width <= stride <= width + gap:
-                width = stride * size
+            if _continues(stride, width, gap):
+                width = max(width, stride * size)
         return width
 
     def points(self) -> int:
@@ -66,6 +66,14 @@ class Carving:
             self.free.append(Loop(count, steps * loop.read, steps * loop.write))
         self.taken.append(loop._replace(size=steps))
         return self.taken[-1]
+
+
+def _continues(stride: int, span: int, gap: int) -> bool:
+    """Whether steps of `stride` follow a span exactly or, with a `gap`, share its cache lines.
+
+    They may also start inside it: a span counts padding, which only the packed side has.
+    """
+    return stride <= span + gap if gap else stride == span
 
 
 def _even_share(size: int, steps: int, stride: int) -> int:
