@@ -31,7 +31,7 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     streams, thrashes = _streams(direct[0].block, cpu, footprint), _thrashes(direct[0].block, cpu)
     if streams and _can_stream(direct[0]):
         return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
-    if streams and (zipped := _streamed_zip(box, direct[0], width)):
+    if streams and not cpu.narrowest_permute and (zipped := _streamed_zip(box, width)):
         nest, edges = zipped
         return [nest, *(n for edge in edges for n in fastest_nests(edge, width, packs, cpu))]
     route = (
@@ -47,19 +47,20 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     return found if thrashes or is_cheap else direct
 
 
-def _streamed_zip(box: Box, direct: Nest, width: int) -> tuple[Nest, list[Box]] | None:
+def _streamed_zip(box: Box, width: int) -> tuple[Nest, list[Box]] | None:
     """A zip that streams its own lines, and the parts that it leaves over."""
-    written = direct.block.places("write")
-    strides = (loop.write for loop in direct.loops)
-    if not direct.block.is_zip or math.gcd(direct.write, *written, *strides) % tuning.CACHE_LINE:
-        return None
-    is_read_in_order = max(direct.block.places("read")) < direct.block_bytes
-    if is_read_in_order and boxes.crowding(written) >= tuning.CROWDED_STREAMS:
-        return None
     carving = Carving(boxes.merged(box))
-    if any(loop.padding for loop in box.loops) or not (block := zip_block(carving, width)):
+    if not (block := zip_block(carving, width)):
         return None
-    return nest_around(dataclasses.replace(block, streams=True), carving, width), carving.leftovers
+    written = block.places("write")
+    # Such reads are as fast in a relay, which then writes one row at a time.
+    has_long_reads = carving.span("read", width) >= tuning.STREAMED_ZIP_STREAM
+    if has_long_reads and boxes.crowding(written) >= tuning.CROWDED_STREAMS:
+        return None
+    nest = nest_around(dataclasses.replace(block, streams=True), carving, width)
+    if math.gcd(nest.write, *written, *(loop.write for loop in nest.loops)) % tuning.CACHE_LINE:
+        return None
+    return nest, carving.leftovers
 
 
 def _relayed(

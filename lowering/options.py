@@ -12,15 +12,14 @@ from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.networks import network_block
 from jaxpack.lowering.shuffles import shuffle_block
-from jaxpack.lowering.zips import zip_block
+from jaxpack.lowering.zips import is_fastest, zip_block
 
 
 def block_options(box: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[tuple[Block, Carving]]:
     """The blocks worth weighing for a merged box. Each takes in its padded loop, if it has one."""
     carving = Carving(box)
-    is_exact = not any(loop.padding for loop in box.loops)
     # With AVX-512, networks and permutes already move whole lines.
-    if is_exact and not cpu.narrowest_permute and (block := zip_block(carving, width)):
+    if not cpu.narrowest_permute and (block := zip_block(carving, width)) and is_fastest(block):
         yield block, carving
         return
     network = functools.partial(network_block, cpu=cpu)

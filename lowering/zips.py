@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from jaxpack.lowering import tuning
@@ -14,15 +15,12 @@ _SIDES: tuple[Side, Side] = ("read", "write")
 
 
 def zip_block(carving: Carving, width: int) -> Block | None:
-    """The block for this box, if it has one that beats a network or a run."""
-    run = carving.run_loop(width)
-    if carving.box.is_fill or (run and run.size * width > LANE):
+    """The block for this box, if it has one."""
+    if carving.box.is_fill or any(loop.padding for loop in carving.free):
         return None
     if not all(_take_line(carving, width, side) for side in _SIDES):
         return None
-    lines = width * carving.points() // tuning.CACHE_LINE
-    # So many lines do not fit the registers. That pays only where a network would be slow too.
-    if lines > MOST_WINDOWS or (lines == MOST_WINDOWS and not _scatters_lines(carving, width)):
+    if width * carving.points() > MOST_WINDOWS * tuning.CACHE_LINE:
         return None
     left_over = sum(part.points() for part in carving.leftovers)
     if left_over > tuning.MOST_LEFT_BY_ZIPS * carving.box.points():
@@ -39,6 +37,16 @@ def zip_block(carving: Carving, width: int) -> Block | None:
     return _zip_along(bits, width, *_SIDES) or _zip_along(bits, width, *_SIDES[::-1])
 
 
+def is_fastest(block: Block) -> bool:
+    """Whether a zip beats a run or a network, if none of them streams."""
+    if len(block.rows) < MOST_WINDOWS:
+        return block.width < LANE or block.length == LANE  # Or it moves runs of two lanes.
+    # So many lines do not fit the registers. That pays only if they lie apart, and are aligned.
+    sides = block.rows, block.pieces
+    is_aligned = math.gcd(*block.rows, *block.pieces) % tuning.CACHE_LINE == 0
+    return is_aligned and not any(tuning.CACHE_LINE in places for places in sides)
+
+
 def _take_line(carving: Carving, width: int, side: Side) -> bool:
     """Takes loops until they cover a line of `side` in powers of two, if they can."""
     while (span := carving.span(side, width)) < tuning.CACHE_LINE:
@@ -50,13 +58,6 @@ def _take_line(carving: Carving, width: int, side: Side) -> bool:
             return False
         carving.take_exactly(loop, steps)
     return True
-
-
-def _scatters_lines(carving: Carving, width: int) -> bool:
-    """Whether each side has single lines, which start where the caches' lines do."""
-    strides = (each for loop in carving.taken for each in loop[1:3] if each > tuning.CACHE_LINE)
-    is_aligned = all(stride % tuning.CACHE_LINE == 0 for stride in strides)
-    return is_aligned and all(carving.span(side, width) == tuning.CACHE_LINE for side in _SIDES)
 
 
 def _zip_along(bits: list[Loop], width: int, row_side: Side, piece_side: Side) -> Block | None:

@@ -98,6 +98,9 @@ def test_a_zip_follows_its_shorter_stream_and_prefetches_along_the_other():
         (panels(1024, 4096, (16, 2)), True, False),  # It fits the L3 cache.
         (panels(4096, 4008, (8, 2)), False, False),  # Its rows start inside lines.
         (Spec((4096, 4096), (0,), (8,)), False, False),  # Eight rows in one cache set.
+        (panels(4096, 4096, (16, 16)), False, False),
+        (panels(4096, 4096, (16, 1)), True, True),  # Only as a stream does it beat runs.
+        (Spec((4096, 4096), (0,), (16,)), True, True),  # Or a network.
     ],
 )
 def test_a_large_zip_streams_aligned_lines_without_a_relay(spec, packs, streams):
