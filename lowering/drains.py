@@ -17,9 +17,9 @@ from jaxpack.lowering.boxes import Box, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.hints import Hint, hints_for
-from jaxpack.lowering.nests import Nest, box_nests, nest_around, total_cycles
+from jaxpack.lowering.nests import Nest, box_nests, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
-from jaxpack.lowering.zips import zip_block
+from jaxpack.lowering.zip_drains import zip_drain
 
 
 def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -> list[Nest]:
@@ -31,9 +31,13 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     streams, thrashes = _streams(direct[0].block, cpu, footprint), _thrashes(direct[0].block, cpu)
     if streams and _can_stream(direct[0]):
         return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
-    if streams and not cpu.narrowest_permute and (zipped := _streamed_zip(box, width)):
+    may_zip = cpu.is_amd and not cpu.narrowest_permute and (streams or thrashes)
+    if may_zip and (zipped := zip_drain(box, direct[0].block, width, streams)):
         nest, edges = zipped
-        return [nest, *(n for edge in edges for n in fastest_nests(edge, width, packs, cpu))]
+        return [
+            nest,
+            *(n for edge in edges for n in drained_nests(edge, width, packs, cpu, footprint)),
+        ]
     route = (
         not box.is_fill
         and (streams or thrashes)
@@ -45,22 +49,6 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     found += (nest for part in rest for nest in drained_nests(part, width, packs, cpu, footprint))
     is_cheap = total_cycles(found) < total_cycles(direct) + tuning.STREAMING_GAIN * size
     return found if thrashes or is_cheap else direct
-
-
-def _streamed_zip(box: Box, width: int) -> tuple[Nest, list[Box]] | None:
-    """A zip that streams its own lines, and the parts that it leaves over."""
-    carving = Carving(boxes.merged(box))
-    if not (block := zip_block(carving, width)):
-        return None
-    written = block.places("write")
-    # Such reads are as fast in a relay, which then writes one row at a time.
-    has_long_reads = carving.span("read", width) >= tuning.STREAMED_ZIP_STREAM
-    if has_long_reads and boxes.crowding(written) >= tuning.CROWDED_STREAMS:
-        return None
-    nest = nest_around(dataclasses.replace(block, streams=True), carving, width)
-    if math.gcd(nest.write, *written, *(loop.write for loop in nest.loops)) % tuning.CACHE_LINE:
-        return None
-    return nest, carving.leftovers
 
 
 def _relayed(

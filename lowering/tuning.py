@@ -21,6 +21,9 @@ SCATTERING_BLOCK = 4 << 10
 SMALLEST_NETWORK = 128
 # The share of a box that zips may leave to slower blocks, at its edges.
 MOST_LEFT_BY_ZIPS = 1 / 8
+# The bytes in a row that a relay of two zips reads and writes. Its scratch buffer holds no more.
+ZIP_RELAY_READ = 128
+ZIP_RELAY_WRITE = 256
 # A shuffle's tables are larger than the bytes they move, so its block is short.
 SHUFFLE_BLOCK = 256
 # How many blocks share one reading of those tables; kBlocksTogether in kernels/shuffle.h.

@@ -18,7 +18,7 @@ def zip_block(carving: Carving, width: int) -> Block | None:
     """The block for this box, if it has one."""
     if carving.box.is_fill or any(loop.padding for loop in carving.free):
         return None
-    if not all(_take_line(carving, width, side) for side in _SIDES):
+    if not all(take_span(carving, width, side, tuning.CACHE_LINE) for side in _SIDES):
         return None
     if width * carving.points() > MOST_WINDOWS * tuning.CACHE_LINE:
         return None
@@ -47,13 +47,13 @@ def is_fastest(block: Block) -> bool:
     return is_aligned and not any(tuning.CACHE_LINE in places for places in sides)
 
 
-def _take_line(carving: Carving, width: int, side: Side) -> bool:
-    """Takes loops until they cover a line of `side` in powers of two, if they can."""
-    while (span := carving.span(side, width)) < tuning.CACHE_LINE:
+def take_span(carving: Carving, width: int, side: Side, goal: int) -> bool:
+    """Whether loops can be taken, in powers of two, to cover `goal` bytes in a row on `side`."""
+    while (span := carving.span(side, width)) < goal:
         loop = carving.next_loop(side, span)
         if loop is None:
             return False
-        steps = min(loop.size, tuning.CACHE_LINE // span)
+        steps = min(loop.size, goal // span)
         if steps.bit_count() > 1:
             return False
         carving.take_exactly(loop, steps)

@@ -1,3 +1,5 @@
+import contextlib
+
 import jax
 import numpy as np
 import pytest
@@ -119,3 +121,31 @@ def test_a_zip_that_is_told_to_stream_unaligned_lines_stores_them_as_usual():
     assert plans["plan"][4] == Kind.UNZIP
     plans["plan"][8] |= Hint.STREAMS
     assert_same_bits(jax.ffi.ffi_call(native.TARGET, x)(y, **plans), x)
+
+
+@pytest.mark.parametrize(("rows", "streams"), [(2048, False), (8192, True)])
+def test_a_crowded_transpose_of_bytes_takes_two_zips(rows, streams):
+    transposed = Spec((rows, 2048), (), (), (1, 0))
+    fill, drain = (leg.block for leg in interior(transposed, 1, cpu=AMD_AVX2).legs)
+    assert (fill.is_zip, drain.is_zip, fill.streams, drain.streams) == (True, True, False, streams)
+    assert not any(leg.block.is_zip for leg in interior(transposed, 2, cpu=AMD_AVX2).legs)
+
+
+@needs_native
+@pytest.mark.parametrize("planning", [contextlib.nullcontext, small_arrays_stream])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        Spec((2048, 512), (), (), (1, 0)),
+        Spec((2048, 300), (), (), (1, 0)),  # Some columns are left over.
+        Spec((256, 8, 4, 64), (), (), (2, 3, 0, 1)),
+    ],
+)
+def test_two_zips_equal_the_index_loop(spec, planning, monkeypatch):
+    monkeypatch.setattr(native, "cpu", lambda: AMD_AVX2)
+    jax.clear_caches()
+    x, _, y = operands(spec, np.dtype("u1"))
+    with planning():
+        assert [leg.block.is_zip for leg in interior(spec, 1, cpu=AMD_AVX2).legs] == [True, True]
+        assert_same_bits(jaxpack.pack(x, *spec.layout, strategy="native"), y)
+    jax.clear_caches()

@@ -1,0 +1,64 @@
+"""Zips in place of the relays of `drains.py`. They write whole lines, so they need no runs."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TypeAlias
+
+from jaxpack.lowering import boxes, relays, tuning
+from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.boxes import Box, Side
+from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.nests import Nest, nest_around
+from jaxpack.lowering.zips import take_span, zip_block
+
+_WORD = 8  # Bytes. Eight lines of such words fit the registers.
+
+_Route: TypeAlias = tuple[Nest, list[Box]]  # A nest, and the parts that it leaves over.
+
+
+def zip_drain(whole: Box, direct: Block, width: int, streams: bool) -> _Route | None:
+    """For a box whose `direct` block would need a relay, to stream or for crowded stores."""
+    box = boxes.merged(whole)
+    strides = (loop.write for loop in box.loops if loop.write > tuning.CACHE_LINE)
+    if any(offset % tuning.CACHE_LINE for offset in (box.write, *strides)):
+        return None
+    carving = Carving(box)
+    if block := zip_block(carving, width):
+        if not streams or _streams_too_many_rows(block, carving, width):
+            return None
+        return _nest(block, carving, width, streams), carving.leftovers
+    moves_bytes = direct.kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE) and direct.width == 1
+    is_exact = not any(loop.padding for loop in box.loops)
+    return _two_zips(box, streams) if moves_bytes and is_exact else None
+
+
+def _streams_too_many_rows(block: Block, carving: Carving, width: int) -> bool:
+    """Whether a relay would read as fast, and gain by writing one row at a time."""
+    has_long_reads = carving.span("read", width) >= tuning.STREAMED_ZIP_STREAM
+    return has_long_reads and boxes.crowding(block.places("write")) >= tuning.CROWDED_STREAMS
+
+
+def _two_zips(box: Box, streams: bool) -> _Route | None:
+    """A relay for bytes, of which one zip would need up to 64 lines.
+
+    The first leg joins the bytes of a few rows into words, and the second transposes those.
+    """
+    tile = Carving(box)
+    if not take_span(tile, 1, "write", _WORD):
+        return None
+    in_word = len(tile.taken)
+    spans: dict[Side, int] = {"write": tuning.ZIP_RELAY_WRITE, "read": tuning.ZIP_RELAY_READ}
+    if not all(take_span(tile, 1, side, span) for side, span in spans.items()):
+        return None
+    order = tile.taken[:in_word] + sorted(tile.taken[in_word:], key=lambda loop: loop.read)
+    fill, drain = (Carving(boxes.merged(leg)) for leg in relays.leg_boxes(order, 1, packs=True))
+    if not ((first := zip_block(fill, 1)) and (second := zip_block(drain, 1))):
+        return None
+    legs = [_nest(first, fill, 1, False)], [_nest(second, drain, 1, streams)]
+    follows: Side = "read" if streams else "write"
+    return relays.relay(tile, 1, tile.points(), *legs, follows), tile.leftovers
+
+
+def _nest(block: Block, carving: Carving, width: int, streams: bool) -> Nest:
+    return nest_around(dataclasses.replace(block, streams=streams), carving, width)
