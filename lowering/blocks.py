@@ -60,7 +60,7 @@ class Block:
     pieces: tuple[int, ...] = ()
     lines: tuple[int, ...] = ()
     indices: tuple[int, ...] = ()
-    streams: bool = False  # Whether a zip writes past the caches.
+    streams: bool = False  # Whether a zip or a permute writes past the caches.
 
     @property
     def is_zip(self) -> bool:

@@ -140,9 +140,11 @@ def cache_lines(places: Sequence[int] | np.ndarray) -> np.ndarray:
     return lines[lines >= 0] * tuning.CACHE_LINE
 
 
-def crowding(places: Sequence[int] | np.ndarray) -> int:
-    """The most cache lines, of those at these offsets, that fall in one of the L1 cache's sets."""
-    sets = cache_lines(places) // tuning.CACHE_LINE % tuning.CACHE_SETS
+def crowding(places: Sequence[int] | np.ndarray, reach: int = 1) -> int:
+    """The most lines in one set of the L1 cache, of those with `reach` bytes from these offsets."""
+    starts = np.asarray(places, np.int64)
+    lines = cache_lines(np.append(starts, starts[starts >= 0] + reach - 1))
+    sets = lines // tuning.CACHE_LINE % tuning.CACHE_SETS
     return int(np.bincount(sets).max(initial=0))
 
 

@@ -17,9 +17,9 @@ from jaxpack.lowering.boxes import Box, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.hints import Hint, hints_for
+from jaxpack.lowering.line_drains import line_drain
 from jaxpack.lowering.nests import Nest, box_nests, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
-from jaxpack.lowering.zip_drains import zip_drain
 
 
 def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -> list[Nest]:
@@ -31,9 +31,9 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     streams, thrashes = _streams(direct[0].block, cpu, footprint), _thrashes(direct[0].block, cpu)
     if streams and _can_stream(direct[0]):
         return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
-    may_zip = cpu.is_amd and not cpu.narrowest_permute and (streams or thrashes)
-    if may_zip and (zipped := zip_drain(box, direct[0].block, width, streams)):
-        nest, edges = zipped
+    wants_lines = cpu.is_amd and (streams or thrashes)
+    if wants_lines and (lines := line_drain(box, direct[0].block, width, packs, cpu, streams)):
+        nest, edges = lines
         return [
             nest,
             *(n for edge in edges for n in drained_nests(edge, width, packs, cpu, footprint)),
@@ -98,7 +98,8 @@ def _thrashes(block: Block, cpu: Cpu) -> bool:
         return False
     if block.kind is Kind.INTERLEAVE:
         has_many_rows = len(block.rows) * block.width >= tuning.CACHE_LINE
-        return has_many_rows and boxes.crowding(written) > tuning.MOST_CROWDED_PIECES
+        crowd = boxes.crowding(written, tuning.CACHE_LINE)
+        return has_many_rows and crowd > tuning.MOST_CROWDED_PIECES
     if block.kind is not Kind.DEINTERLEAVE:
         return False
     if cpu.narrowest_permute:  # With AVX-512, a hint is enough where it is given.

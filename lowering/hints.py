@@ -9,7 +9,7 @@ import enum
 import math
 
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Block
+from jaxpack.lowering.blocks import Block, Kind
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.nests import Nest
 
@@ -21,7 +21,7 @@ class Hint(enum.IntFlag):
     FEW_ROWS: store to no more rows at once than a cache set holds, even in whole lines.
     FAR_WRITES: prefetch writes into the L2 cache, not the L1.
     READS, WRITES: prefetch that side.
-    STREAMS: write a zip's lines past the caches, if they are aligned.
+    STREAMS: write a zip's or a permute's lines past the caches, if they are aligned.
 
     Gathers, shuffles and streams ignore the first three.
     """
@@ -59,16 +59,15 @@ def hints_for(block: Block, is_leg: bool, cpu: Cpu) -> Hint:
     return hints
 
 
-def prefetch_leap(nest: Nest) -> tuple[int, int]:
+def prefetch_leap(nest: Nest, cpu: Cpu) -> tuple[int, int]:
     """Where the block to prefetch is: the index of a loop, and how many steps along it.
 
     Past that loop's end, the kernel counts on from where the loop starts again.
     """
-    inner, *outer = nest.loops
-    if nest.block.is_zip and outer and max(inner.read, inner.write) > nest.block_bytes:
-        # Each step finds new rows on one side. The next loop moves along those.
-        leap = max(1, 2 * tuning.CACHE_LINE // min(outer[0].read, outer[0].write))
-        return 1, min(leap, outer[0].size - 1)
+    if _sweeps_across_rows(nest, cpu):
+        along = nest.loops[1]
+        leap = max(1, 2 * tuning.CACHE_LINE // min(along.read, along.write))
+        return 1, min(leap, along.size - 1)
     moved = nest.block_bytes * math.prod(loop.size for loop in nest.loops)
     is_cached = moved <= tuning.LARGEST_CACHED_RESULT
     distance = tuning.PREFETCH_DISTANCE if is_cached else tuning.MEMORY_PREFETCH_DISTANCE
@@ -81,3 +80,17 @@ def prefetch_leap(nest: Nest) -> tuple[int, int]:
             return level, leap
         steps = -(-steps // loop.size)
     return 0, 0
+
+
+def _sweeps_across_rows(nest: Nest, cpu: Cpu) -> bool:
+    """Whether each step finds new rows on one side, and prefetches should follow those."""
+    block, (inner, *outer) = nest.block, nest.loops
+    if not outer or (block.streams and cpu.narrowest_permute):
+        return False
+    if block.is_zip:
+        return max(inner.read, inner.write) > nest.block_bytes
+    if block.kind is not Kind.PERMUTE or not cpu.is_amd:
+        return False
+    reads_across = inner.read > nest.block_bytes and outer[0].read <= tuning.CACHE_LINE
+    has_many_rows = len(block.rows) * inner.size >= tuning.UNFOLLOWED_ROWS
+    return reads_across and has_many_rows and outer[0].size > tuning.FEWEST_LEAPS

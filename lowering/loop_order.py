@@ -12,8 +12,8 @@ from jaxpack.lowering.carving import Carving
 
 def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> list[Loop]:
     """The free loops of `carving`, innermost first: tiled, then in the order of one side."""
-    if block.is_zip:
-        return _around_zip(carving, width, block.streams)
+    if block.is_zip or block.streams:
+        return _around_whole_lines(carving, width, block.streams)
     in_block = len(carving.taken)
     if not (carving.box.is_fill or _is_long_run(block)):
         write = _uncrowded_stream(carving, width)
@@ -26,11 +26,11 @@ def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> l
     return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
 
 
-def _around_zip(carving: Carving, width: int, streams: bool) -> list[Loop]:
-    """A zip uses up its lines, so its shorter stream grows to its full length first."""
+def _around_whole_lines(carving: Carving, width: int, streams: bool) -> list[Loop]:
+    """Such a block uses up its lines, so its shorter stream grows to its full length first."""
     in_block = len(carving.taken)
     if streams:  # Streamed lines may land anywhere, so the loops can soon follow the reads.
-        goals: dict[Side, int] = {"write": tuning.STREAMED_ZIP_STREAM}
+        goals: dict[Side, int] = {"write": tuning.STREAMED_STRETCH}
     else:
         sides: list[Side] = ["write", "read"]
         goals = dict.fromkeys(sorted(sides, key=lambda s: carving.span(s, width)), tuning.STREAM)

@@ -9,27 +9,53 @@ import numpy as np
 
 from jaxpack.lowering import tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind, ints
-from jaxpack.lowering.boxes import PADDING_ROW, Loop, Side, cache_lines, crowding, offsets
+from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side, cache_lines, crowding, offsets
 from jaxpack.lowering.carving import Carving
-from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.cpu import ZEN_5, Cpu
 
 _OTHER: dict[Side, Side] = {"read": "write", "write": "read"}
 
 
 def network_block(carving: Carving, width: int, packs: bool, cpu: Cpu) -> Block | None:
     """A register transpose, for runs of 1, 2, 4, 8 or 16 bytes."""
+    has_few_rows = cpu.amd_family >= ZEN_5 and _gains_by_few_rows(carving.box, width, packs, cpu)
+    return _network(carving, width, packs, cpu, has_few_rows)
+
+
+def _gains_by_few_rows(box: Box, width: int, packs: bool, cpu: Cpu) -> bool:
+    """Whether the usual, square block would write short stretches that crowd a cache set."""
+    square = _network(Carving(box), width, packs, cpu, False)
+    if not square or min(square.length, len(square.rows) * square.width) < tuning.CACHE_LINE:
+        return False
+    written = square.places("write")
+    if crowding(written, tuning.CACHE_LINE) <= tuning.CACHE_WAYS:
+        return False
+    # Bytes and words are as fast in their squares.
+    if square.width == 2:
+        gains = square.kind is Kind.DEINTERLEAVE and len(written) > tuning.MOST_CROWDED_ROWS
+    else:
+        gains = square.width > tuning.WORD and math.gcd(*written) % tuning.CACHE_LINE > 0
+    return gains and _network(Carving(box), width, packs, cpu, True) is not None
+
+
+def _network(
+    carving: Carving, width: int, packs: bool, cpu: Cpu, has_few_rows: bool
+) -> Block | None:
+    """Such rows are long, are written, and are just enough for pieces of one line."""
     if run := carving.run_loop(width):
         if run.padding or run.size * width > LANE:
             return None
         width *= carving.take(run, run.size, "write").size
     if carving.box.is_fill or LANE % width:
         return None
-    chains = _take_chains(carving, width, "write" if packs else "read")
+    chains = _take_chains(carving, width, "write" if packs else "read", has_few_rows)
     padded = any(loop.padding for loop in carving.taken)
     read, write = _length(chains["read"], width), _length(chains["write"], width)
     sides: list[Side] = ["write", "read"]
     if padded:
         sides = ["read" if packs else "write"]
+    elif has_few_rows:
+        sides = ["write"]
     elif cpu.is_newer_intel and read >= tuning.CACHE_LINE and write % tuning.CACHE_LINE == 0:
         sides.reverse()  # Its prefetchers follow the rows, and the pieces get ours.
     else:
@@ -38,7 +64,9 @@ def network_block(carving: Carving, width: int, packs: bool, cpu: Cpu) -> Block 
     return next(filter(None, blocks), None)
 
 
-def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, list[Loop]]:
+def _take_chains(
+    carving: Carving, width: int, packed_side: Side, has_few_rows: bool
+) -> dict[Side, list[Loop]]:
     """For each side, loops that are contiguous there. No loop serves both."""
     chains: dict[Side, list[Loop]] = {"read": [], "write": []}
     counts: dict[Side, int] = {"read": 1, "write": 1}
@@ -53,7 +81,9 @@ def _take_chains(carving: Carving, width: int, packed_side: Side) -> dict[Side, 
             is_short = count * loop.size <= tuning.MOST_PADDED_ROWS
             loop = loop if side == packed_side and is_short else None
         goal, across = square, counts[other]
-        if loop and (other not in growing or across > 1):
+        if has_few_rows:
+            goal = tuning.CACHE_LINE // width if side == "read" else tuning.CROWDED_ROW_ELEMENTS
+        elif loop and (other not in growing or across > 1):
             more = carving.next_loop(other, across * width) if other in growing else None
             if more and more != loop:
                 across = max(across, min(across * more.size, square))

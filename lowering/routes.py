@@ -5,7 +5,7 @@ from __future__ import annotations
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box
-from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.nests import Nest, box_nests, nest_around, permute_cycles, total_cycles
 from jaxpack.lowering.permutes import permute_block
 from jaxpack.lowering.relays import two_leg_relay
@@ -60,6 +60,8 @@ def _blocks_or_permutes(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nes
 
 
 def _permute_handicap(block: Block, cpu: Cpu) -> float:
+    if cpu.amd_family >= ZEN_5 and boxes.crowding(block.pieces, block.length) > tuning.CACHE_WAYS:
+        return tuning.CROWDED_PERMUTE_COST
     is_largest = registers_for(max(len(block.rows), len(block.pieces))) == MOST_WINDOWS
     is_slow = is_largest and block.width < tuning.WORD and not cpu.is_amd
     return tuning.NARROW_PERMUTE_COST if is_slow else 1

@@ -17,6 +17,8 @@ SQUARE_BLOCK = 4 << 10
 NARROW_BLOCK = 8 << 10
 # If its pieces are scattered, a longer one holds too many lines half written or half read.
 SCATTERING_BLOCK = 4 << 10
+# Written rows that crowd a cache set are kept few and this long, which hides their ragged ends.
+CROWDED_ROW_ELEMENTS = 128
 # Under this, a network spends more on its loops than on its shuffles.
 SMALLEST_NETWORK = 128
 # The share of a box that zips may leave to slower blocks, at its edges.
@@ -70,6 +72,8 @@ PERMUTE_TRIES = 40
 LEFTOVER_COST = 2
 # Intel's cores take two cycles to permute units of 1 or 2 bytes. In four rounds that shows.
 NARROW_PERMUTE_COST = 1.25
+# Zen 5 is slow to store more lines at once than their cache set holds. A network can take fewer.
+CROWDED_PERMUTE_COST = 2
 
 # Streaming stores, and other relays that are drained as runs.
 
@@ -78,8 +82,8 @@ SMALLEST_DRAINED_BOX = 256 << 10
 # The partial lines at a run's ends need ordinary stores, so they must be few.
 SHORTEST_UNALIGNED_STREAM = 512
 # Streamed lines reach memory faster in fours than one by one.
-STREAMED_ZIP_STREAM = 256
-# So many rows in one cache set stream more slowly side by side than one after another.
+STREAMED_STRETCH = 256
+# Before Zen 5, so many rows in one cache set stream more slowly side by side than in turn.
 CROWDED_STREAMS = 4
 # On Intel's cores a relay costs more, and pays once the L3 cache is outgrown this many times.
 RELAYED_OVERFLOW = 1.4
@@ -110,6 +114,8 @@ PREFETCH_DISTANCE = 2 << 10
 MEMORY_PREFETCH_DISTANCE = 8 << 10
 # A loop that holds fewer prefetch distances than this leaves them to the loop outside it.
 FEWEST_LEAPS = 2
+# The hardware's prefetchers do not follow so many rows at once.
+UNFOLLOWED_ROWS = 64
 # Up to here an op's lines are often in the L3 cache, and newer cores prefetch one side only.
 LARGEST_CACHED_RESULT = 8 << 20
 

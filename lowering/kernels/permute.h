@@ -63,6 +63,9 @@ JAXPACK_INLINE __m512i Permute(__m512i a, __m512i indices, __m512i b) {
   return _mm512_permutex2var_epi32(a, indices, b);
 }
 
+// Only this variant can stream. Its prefetches suit lines that come from memory.
+constexpr Ahead kStreamingAhead = Ahead::kFarBoth;
+
 template <int Width, int N, Ahead Sides>
 void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
   constexpr int kTables = N == kMostWindows ? 2 : N;
@@ -71,6 +74,8 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
   const __mmask64 write_mask = ~uint64_t{0} >> (kWindow - nest.length);
   // Beyond the caches of Zen 5, a move with a mask is slower even if the mask is full.
   const bool reads_whole = nest.tail == kWindow, writes_whole = nest.length == kWindow;
+  const bool streams =
+      nest.streams && writes_whole && WritesAlignedLines(nest, nest.pieces, buffers.result);
   const __m512i padding = _mm512_broadcast_i32x4(Load<__m128i>(buffers.padding));
   // Local copies can stay in registers, unless there are too many.
   __m512i indices[Log2(N) * kTables];
@@ -107,17 +112,21 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
       });
       Unroll<N>([&](auto i) JAXPACK_LAMBDA { v[i] = next[i]; });
     });
-    auto store = [&](auto is_whole) JAXPACK_LAMBDA {
+    auto store = [&](auto is_whole, auto is_streamed) JAXPACK_LAMBDA {
       Unroll<N>([&](auto i) JAXPACK_LAMBDA {
         if (i >= writes) return;
         constexpr int kRegister = Reversed(i, N);
         char* const to_piece = to + pieces[i];
+        if (is_streamed) return StoreStreamed(to_piece, v[kRegister]);
         Prefetch<true, Sides>(reinterpret_cast<const char*>(later_to), pieces[i]);
         if (is_whole) return Store(to_piece, v[kRegister]);
         _mm512_mask_storeu_epi8(to_piece, write_mask, v[kRegister]);
       });
     };
-    writes_whole ? store(std::true_type{}) : store(std::false_type{});
+    constexpr std::true_type yes;
+    constexpr std::false_type no;
+    if (Sides == kStreamingAhead && streams) return store(yes, yes);
+    writes_whole ? store(yes, no) : store(no, no);
   });
 }
 
@@ -130,6 +139,7 @@ MoveBlocks ChoosePermutes(const Nest& nest) {
     if constexpr (N > 2) {
       if (nest.registers < N) return ChoosePermutes<Width, N / 2>(nest);
     }
+    if (nest.streams) return MovePermutes<Width, N, kStreamingAhead>;
     return ChooseAhead(nest, [](auto sides) { return MovePermutes<Width, N, sides()>; });
   }
 }

@@ -90,11 +90,15 @@ bool IsTall(const Nest& nest, int64_t ways) {
   return true;
 }
 
+// A row that starts inside a line keeps two lines open.
 int64_t UncrowdedRows(Table rows) {
   constexpr int kSets = 64, kWays = 8;
   uint8_t lines[kSets] = {};
   for (int64_t i = 0; i < rows.size; ++i) {
-    if (rows.data[i] >= 0 && ++lines[rows.data[i] / kCacheLine % kSets] > kWays) return i;
+    if (rows.data[i] < 0) continue;
+    const int64_t first = rows.data[i] / kCacheLine;
+    if (++lines[first % kSets] > kWays) return i;
+    if (rows.data[i] % kCacheLine && ++lines[(first + 1) % kSets] > kWays) return i;
   }
   return rows.size;
 }

@@ -40,6 +40,14 @@ MoveBlocks ChooseAhead(const Nest& nest, F choose) {
   return choose(AheadConstant<Ahead::kReads>{});
 }
 
+// Whether every line that `nest` writes at `places` starts where one of the caches' does.
+inline bool WritesAlignedLines(const Nest& nest, Table places, const char* result) {
+  uint64_t bits = Address(result) | nest.write;
+  for (int64_t i = 0; i < places.size; ++i) bits |= places.data[i];
+  for (int64_t i = 0; i < nest.depth; ++i) bits |= nest.loops[i].write;
+  return bits % kCacheLine == 0;
+}
+
 // The kernel of the instruction set below this one.
 inline MoveBlocks Narrower(const Nest& nest) {
   if constexpr (kWidestVector == 64) return avx2::Choose(nest);

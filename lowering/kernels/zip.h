@@ -53,14 +53,6 @@ JAXPACK_INLINE V Picked(const V* all) {
   }
 }
 
-// Whether every line that `nest` writes at `places` starts where one of the caches' does.
-inline bool WritesAlignedLines(const Nest& nest, Table places, const char* result) {
-  uint64_t bits = Address(result) | nest.write;
-  for (int64_t i = 0; i < places.size; ++i) bits |= places.data[i];
-  for (int64_t i = 0; i < nest.depth; ++i) bits |= nest.loops[i].write;
-  return bits % kCacheLine == 0;
-}
-
 template <bool Zip, int Width, int Ways, int Sets, int Turn>
 void MoveZips(const Nest& original, const Buffers& buffers, int64_t begin, int64_t end) {
   using V = Vector<Width, kWidestVector>;

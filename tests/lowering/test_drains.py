@@ -14,15 +14,19 @@ def nests(spec, width, packs, cpu=STREAMING):
     return plan.nests(layout_of(spec), width, packs, cpu)
 
 
+def is_streamed(nest):
+    block = (nest.legs or [nest])[-1].block
+    return block.kind is Kind.STREAM or block.streams
+
+
 @pytest.mark.parametrize("tiles", [(16, 1), (32, 32), (8, 1000)])
 @pytest.mark.parametrize("packs", [True, False])
 def test_only_large_arrays_stream_and_only_where_that_is_faster(tiles, packs):
-    def writers(rows, cpu):
-        found = nests(Spec((rows, 4000), (0, 1), tiles), 4, packs, cpu)
-        return {(nest.legs or [nest])[-1].block.kind for nest in found}
+    def streamed(rows, cpu):
+        return set(map(is_streamed, nests(Spec((rows, 4000), (0, 1), tiles), 4, packs, cpu)))
 
-    assert writers(4096, STREAMING) == writers(4096, PERMUTING) == {Kind.STREAM}
-    assert Kind.STREAM not in writers(256, STREAMING) | writers(4096, SKYLAKE)
+    assert streamed(4096, STREAMING) == streamed(4096, PERMUTING) == {True}
+    assert streamed(256, STREAMING) == streamed(4096, SKYLAKE) == {False}
 
 
 @pytest.mark.parametrize(
@@ -34,12 +38,9 @@ def test_only_large_arrays_stream_and_only_where_that_is_faster(tiles, packs):
     ],
 )
 def test_intel_streams_through_a_relay_only_well_beyond_the_cache(spec, streams):
-    def writer(cpu):
-        (nest,) = nests(spec, 4, True, cpu)
-        return (nest.legs or [nest])[-1].block.kind
-
-    assert writer(STREAMING) is Kind.STREAM
-    assert (writer(PERMUTING) is Kind.STREAM) == streams
+    (on_amd,), (on_intel,) = (nests(spec, 4, True, cpu) for cpu in (STREAMING, PERMUTING))
+    assert is_streamed(on_amd)
+    assert is_streamed(on_intel) == streams
 
 
 @pytest.mark.parametrize(
@@ -139,3 +140,12 @@ def test_crowded_lines_that_are_written_in_parts_go_through_a_relay_on_any_cpu(c
 
     assert interior(64).legs[-1].block.kind is Kind.RUN
     assert not interior(65).legs
+
+
+def test_pieces_that_straddle_lines_crowd_twice_as_many():
+    def interior(columns):
+        found = nests(Spec((512, columns), (0, 1), (8, 1), (1, 0)), 4, False)
+        return max(found, key=lambda nest: nest.cycles())
+
+    assert interior(2047).legs[-1].block.kind is Kind.RUN
+    assert not interior(2000).legs

@@ -32,14 +32,14 @@ def test_other_hints_are_for_amd_cores_and_blocks_whose_reads_stay_in_cache():
 
 
 def test_a_leg_does_not_prefetch_its_next_tile_over_the_scratch_buffer():
-    (relay,) = plan.nests(layout_of(Spec((4096, 4000), (0, 1), (16, 1))), 4, True, STREAMING)
+    relay = plan.nests(layout_of(Spec((4000, 4000), (0, 1), (20, 1))), 4, True, STREAMING)[0]
     assert hints_for(relay.legs[0].block, True, STREAMING) == Hint.FAR_WRITES | Hint.FEW_ROWS
 
 
 def test_a_short_loop_leaves_the_leap_to_the_one_outside_it():
     def leap(rows):
         (nest,) = plan.nests(layout_of(Spec((512, 1024), (0, 1), (rows, 32))), 4, True, PLAIN)
-        return prefetch_leap(nest)
+        return prefetch_leap(nest, PLAIN)
 
     assert (leap(32), leap(8)) == ((0, 16), (1, 2))  # Each is 2 KB of runs.
 
@@ -52,6 +52,15 @@ def test_the_plan_counts_the_leaping_loop_from_the_outermost():
 def test_arrays_that_come_from_memory_prefetch_further_ahead():
     def distance(pixels):
         (nest,) = plan.nests(layout_of(Spec((pixels, 3), (1,), (4,))), 1, True, PERMUTING)
-        return prefetch_leap(nest)[1] * nest.block_bytes
+        return prefetch_leap(nest, PERMUTING)[1] * nest.block_bytes
 
     assert (distance(1 << 20), distance(4 << 20)) == (2048, 8192)
+
+
+def test_on_amd_a_permute_that_sweeps_many_rows_prefetches_along_them():
+    def leap(tiles, cpu):
+        (nest,) = plan.nests(layout_of(Spec((2048, 512), (1, 0), tiles, (1, 0))), 4, False, cpu)
+        return len(nest.block.rows) * nest.loops[0].size, prefetch_leap(nest, cpu)
+
+    assert leap((2, 2), STREAMING) == (128, (1, 2))
+    assert leap((2, 2), PERMUTING) == (128, (0, 4))

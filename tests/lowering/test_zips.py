@@ -86,7 +86,7 @@ def test_zips_are_planned_where_they_win_and_never_beside_permutes(spec, width, 
 def test_a_zip_follows_its_shorter_stream_and_prefetches_along_the_other():
     def walk(tiles):
         nest = interior(panels(2048, 2048, tiles), 2)
-        return [loop[:3] for loop in nest.loops[:2]], prefetch_leap(nest)
+        return [loop[:3] for loop in nest.loops[:2]], prefetch_leap(nest, PLAIN)
 
     assert walk((8, 2)) == ([(16, 4 * 4096, 64), (16, 64, 4 * 32768)], (1, 2))
     assert walk((32, 2)) == ([(16, 64, 131072), (8, 2 * 4096, 128)], (1, 1))

@@ -139,12 +139,22 @@ def test_half_lines_are_stored_to_no_more_rows_than_a_cache_set_holds():
     assert differing == [[], [level for level in levels if level == "avx2"]]
 
 
-def test_a_hint_also_spreads_stores_of_whole_lines():
-    both = plain_records("u4", *[Spec((16, 1024), (0,), (16,))] * 2)
+@pytest.mark.parametrize("columns", [1024, 1026])  # The second crowds only by straddling lines.
+def test_a_hint_also_spreads_stores_of_whole_lines(columns):
+    both = plain_records("u4", *[Spec((16, columns), (0,), (16,))] * 2)
     for words, *_ in both[2:]:
         words[8] = Hint.FEW_ROWS
     levels, differing = levels_with_different_kernels(both)
     assert differing == [[], [level for level in levels if level.startswith("avx512")]]
+
+
+def test_a_permute_that_streams_has_a_kernel_of_its_own():
+    both = list(records([(Spec((96, 256), (0,), (4,)), np.dtype("u2"))] * 2, cpus=[STREAMING]))
+    for words, *_ in both[2:]:
+        assert (words[4], words[8] & Hint.STREAMS) == (Kind.PERMUTE, Hint.STREAMS)
+        words[8] ^= Hint.STREAMS
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [[level for level in levels if level.startswith("avx512")]] * 2
 
 
 def test_prefetches_follow_the_blocks_past_the_end_of_a_loop():

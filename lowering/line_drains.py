@@ -1,15 +1,18 @@
-"""Zips in place of the relays of `drains.py`. They write whole lines, so they need no runs."""
+"""Blocks that write whole lines, and so need none of the runs that `drains.py` relays to."""
 
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import TypeAlias
 
 from jaxpack.lowering import boxes, relays, tuning
 from jaxpack.lowering.blocks import Block, Kind
 from jaxpack.lowering.boxes import Box, Side
 from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.nests import Nest, nest_around
+from jaxpack.lowering.permutes import permute_block
 from jaxpack.lowering.zips import take_span, zip_block
 
 _WORD = 8  # Bytes. Eight lines of such words fit the registers.
@@ -17,15 +20,35 @@ _WORD = 8  # Bytes. Eight lines of such words fit the registers.
 _Route: TypeAlias = tuple[Nest, list[Box]]  # A nest, and the parts that it leaves over.
 
 
-def zip_drain(whole: Box, direct: Block, width: int, streams: bool) -> _Route | None:
+def line_drain(
+    whole: Box, direct: Block, width: int, packs: bool, cpu: Cpu, streams: bool
+) -> _Route | None:
     """For a box whose `direct` block would need a relay, to stream or for crowded stores."""
     box = boxes.merged(whole)
+    if cpu.narrowest_permute and not streams:
+        return None
+    permuted = direct.kind is Kind.PERMUTE and _streamed_permute(box, width, packs, cpu)
+    return permuted or _zips(box, direct, width, cpu, streams)
+
+
+def _streamed_permute(box: Box, width: int, packs: bool, cpu: Cpu) -> _Route | None:
+    chosen = permute_block(box, width, packs, cpu.narrowest_permute)
+    if chosen is None or _streams_too_many_rows(*chosen, width, cpu):
+        return None
+    block, carving = chosen
+    places = block.length, box.write, *block.pieces, *(loop.write for loop in carving.free)
+    if math.gcd(*places) % tuning.CACHE_LINE:
+        return None
+    return _nest(block, carving, width, True), carving.leftovers
+
+
+def _zips(box: Box, direct: Block, width: int, cpu: Cpu, streams: bool) -> _Route | None:
     strides = (loop.write for loop in box.loops if loop.write > tuning.CACHE_LINE)
     if any(offset % tuning.CACHE_LINE for offset in (box.write, *strides)):
         return None
     carving = Carving(box)
     if block := zip_block(carving, width):
-        if not streams or _streams_too_many_rows(block, carving, width):
+        if not streams or _streams_too_many_rows(block, carving, width, cpu):
             return None
         return _nest(block, carving, width, streams), carving.leftovers
     moves_bytes = direct.kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE) and direct.width == 1
@@ -33,9 +56,11 @@ def zip_drain(whole: Box, direct: Block, width: int, streams: bool) -> _Route | 
     return _two_zips(box, streams) if moves_bytes and is_exact else None
 
 
-def _streams_too_many_rows(block: Block, carving: Carving, width: int) -> bool:
+def _streams_too_many_rows(block: Block, carving: Carving, width: int, cpu: Cpu) -> bool:
     """Whether a relay would read as fast, and gain by writing one row at a time."""
-    has_long_reads = carving.span("read", width) >= tuning.STREAMED_ZIP_STREAM
+    if cpu.amd_family >= ZEN_5:
+        return False
+    has_long_reads = carving.span("read", width) >= tuning.STREAMED_STRETCH
     return has_long_reads and boxes.crowding(block.places("write")) >= tuning.CROWDED_STREAMS
 
 

@@ -1,0 +1,74 @@
+"""The blocks that Zen 5 gets in place of those whose stores would crowd a cache set."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxpack
+from jaxpack.lowering import boxes, native, plan
+from jaxpack.lowering.blocks import Kind
+from jaxpack.lowering.cpu import ZEN_4, Cpu
+from tests.checks import assert_same_bits
+from tests.layouts import needs_native
+from tests.lowering.kernel_cases import STREAMING, layout_of, operands
+from tests.oracle import Spec
+
+OLDER = Cpu(1, ZEN_4)
+FEW_ROWS = [
+    (Spec((256, 2049), (0, 1), (64, 1)), 2),
+    (Spec((256, 4096), (1, 0), (128, 128)), 2),
+    (Spec((128, 1025), (0, 1), (64, 1)), 8),
+    (Spec((128, 1025), (0, 1), (8, 1), (1, 0)), 8),
+    (Spec((256, 2049), (0, 1), (2, 2), (1, 0)), 8),
+]
+
+
+def unpacking_block(spec, width, cpu):
+    found = plan.nests(layout_of(spec), width, False, cpu)
+    return max(found, key=lambda nest: nest.cycles()).block
+
+
+def test_a_store_that_straddles_lines_counts_in_both_sets():
+    rows = np.arange(16) * 4104
+    assert (boxes.crowding(rows), boxes.crowding(rows, reach=64)) == (8, 15)
+    assert boxes.crowding([-1, 0, 4096], reach=64) == 2  # A padding row has no lines.
+
+
+@pytest.mark.parametrize(("spec", "width"), FEW_ROWS)
+def test_a_crowded_network_writes_few_long_rows(spec, width):
+    block = unpacking_block(spec, width, STREAMING)
+    assert block.kind is Kind.DEINTERLEAVE
+    assert len(block.rows) * block.width == 64
+    assert block.length == 128 * block.width
+    assert unpacking_block(spec, width, OLDER) != block
+
+
+@pytest.mark.parametrize(
+    ("spec", "width"),
+    [
+        (Spec((256, 2000), (0, 1), (64, 1)), 2),  # It is not crowded.
+        (Spec((256, 1025), (0, 1), (64, 1)), 4),
+        (Spec((128, 1024), (0, 1), (32, 1)), 8),  # Its rows are aligned.
+    ],
+)
+def test_other_networks_keep_their_squares(spec, width):
+    assert unpacking_block(spec, width, STREAMING) == unpacking_block(spec, width, OLDER)
+
+
+def test_a_crowded_permute_gives_way_to_a_network():
+    def kind(columns, cpu):
+        return unpacking_block(Spec((256, columns), (0, 1), (16, 1)), 2, cpu).kind
+
+    assert kind(4096, STREAMING) is Kind.DEINTERLEAVE
+    assert kind(4000, STREAMING) is kind(4096, OLDER) is Kind.PERMUTE
+
+
+@needs_native
+@pytest.mark.parametrize(("spec", "width"), FEW_ROWS)
+def test_few_long_rows_equal_the_index_loop(spec, width, monkeypatch):
+    monkeypatch.setattr(native, "cpu", lambda: STREAMING)
+    jax.clear_caches()
+    x, _, y = operands(spec, np.dtype(f"u{width}"))
+    with jax.enable_x64(True):
+        assert_same_bits(jaxpack.unpack(y, *spec.layout, shape=x.shape, strategy="native"), x)
+    jax.clear_caches()
