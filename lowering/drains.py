@@ -2,7 +2,7 @@
 
 A large result may be written past the caches, which saves reading each of its lines first.
 Only whole lines can be streamed, so blocks other than long runs go through the buffer. So do
-networks whose written lines would evict each other from the L1 cache.
+blocks whose written lines would evict each other from the L1 cache.
 """
 
 from __future__ import annotations
@@ -12,14 +12,14 @@ import math
 from collections.abc import Iterable
 
 from jaxpack.lowering import boxes, relays, tuning
-from jaxpack.lowering.blocks import LANE, Block, Kind
+from jaxpack.lowering.blocks import Block, Kind
 from jaxpack.lowering.boxes import Box, Side
 from jaxpack.lowering.carving import Carving
-from jaxpack.lowering.cpu import ZEN_5, Cpu
-from jaxpack.lowering.hints import Hint, hints_for
+from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.line_drains import line_drain
 from jaxpack.lowering.nests import Nest, box_nests, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
+from jaxpack.lowering.thrashing import is_thrashing
 
 
 def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -> list[Nest]:
@@ -28,7 +28,8 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     size = width * box.points()
     if size < tuning.SMALLEST_DRAINED_BOX or direct[0].legs:
         return direct
-    streams, thrashes = _streams(direct[0].block, cpu, footprint), _thrashes(direct[0].block, cpu)
+    streams = _streams(direct[0].block, cpu, footprint)
+    thrashes = is_thrashing(direct[0].block, cpu)
     if streams and _can_stream(direct[0]):
         return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
     wants_lines = cpu.is_amd and (streams or thrashes)
@@ -84,30 +85,6 @@ def _streams(block: Block, cpu: Cpu, footprint: int) -> bool:
     if cpu.is_newer_intel and not (block.kind is Kind.RUN or is_crowded):
         return footprint >= tuning.RELAYED_OVERFLOW * tuning.L3_CACHE
     return repays_streaming(footprint, cpu)
-
-
-def _thrashes(block: Block, cpu: Cpu) -> bool:
-    """Whether a network writes more lines of one cache set than it can take a few at a time."""
-    written = block.places("write")
-    if block.kind is Kind.INTERLEAVE and block.bytes_in_a_row() < tuning.CACHE_LINE:
-        return boxes.crowding(written) > tuning.CACHE_WAYS  # Its lines are written in parts.
-    if not cpu.is_amd:  # On Skylake, a buffer gains nothing for the cases below.
-        return False
-    stores_whole_lines = cpu.narrowest_permute and block.length >= tuning.CACHE_LINE
-    if stores_whole_lines and cpu.amd_family < ZEN_5:  # Zen 4 loses 20% by a buffer for these.
-        return False
-    if block.kind is Kind.INTERLEAVE:
-        has_many_rows = len(block.rows) * block.width >= tuning.CACHE_LINE
-        crowd = boxes.crowding(written, tuning.CACHE_LINE)
-        return has_many_rows and crowd > tuning.MOST_CROWDED_PIECES
-    if block.kind is not Kind.DEINTERLEAVE:
-        return False
-    if cpu.narrowest_permute:  # With AVX-512, a hint is enough where it is given.
-        if Hint.FEW_ROWS in hints_for(block, False, cpu):
-            return False
-    elif block.width == 1 and boxes.crowding(written[:LANE]) > tuning.CACHE_WAYS:
-        return True  # A pass over bytes has 16 rows, and stores parts of their lines.
-    return boxes.crowding(written) > tuning.MOST_CROWDED_ROWS
 
 
 def _reads_whole_lines(tile: Carving, width: int) -> bool:

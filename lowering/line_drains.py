@@ -25,9 +25,8 @@ def line_drain(
 ) -> _Route | None:
     """For a box whose `direct` block would need a relay, to stream or for crowded stores."""
     box = boxes.merged(whole)
-    if cpu.narrowest_permute and not streams:
-        return None
-    permuted = direct.kind is Kind.PERMUTE and _streamed_permute(box, width, packs, cpu)
+    may_permute = streams and direct.kind is Kind.PERMUTE
+    permuted = may_permute and _streamed_permute(box, width, packs, cpu)
     return permuted or _zips(box, direct, width, cpu, streams)
 
 

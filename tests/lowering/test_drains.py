@@ -122,7 +122,7 @@ def test_stores_that_crowd_a_cache_set_go_through_a_relay(rows, columns, tiles, 
 @pytest.mark.parametrize(
     ("spec", "width", "packs", "cpu"),
     [
-        (Spec((1280, 4096), (0,), (128,)), 1, False, STREAMING),  # A hint serves.
+        (Spec((1280, 4096), (0,), (128,)), 2, False, STREAMING),  # A hint serves.
         (Spec((1024, 1024), (), (), (1, 0)), 4, False, Cpu(1, ZEN_4)),  # It stores whole lines.
         (Spec((2048, 2048), (0,), (32,)), 1, False, AMD_AVX2),  # No single pass is crowded.
         (Spec((4096, 896), (1, 0), (8, 16), (1, 0)), 2, True, AMD_AVX2),  # It has few rows.
@@ -149,3 +149,20 @@ def test_pieces_that_straddle_lines_crowd_twice_as_many():
 
     assert interior(2047).legs[-1].block.kind is Kind.RUN
     assert not interior(2000).legs
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "tiles", "perm", "width"),
+    [
+        (1504, 4097, (16, 1), (), 1),  # A pass over bytes has 16 rows.
+        (512, 2050, (8, 1), (1, 0), 2),  # Its reads crowd too, so it gets no hint.
+    ],
+)
+def test_on_zen_5_a_pass_that_straddles_crowded_lines_is_relayed(rows, columns, tiles, perm, width):
+    def is_relayed(columns, cpu):
+        found = nests(Spec((rows, columns), (0, 1), tiles, perm), width, False, cpu)
+        return bool(max(found, key=lambda nest: nest.cycles()).legs)
+
+    assert is_relayed(columns, STREAMING)
+    assert not is_relayed(columns + 300, STREAMING)
+    assert not is_relayed(columns, Cpu(1, ZEN_4))

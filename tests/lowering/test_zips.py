@@ -14,6 +14,7 @@ from tests.lowering.kernel_cases import (
     AMD_AVX2,
     PERMUTING,
     PLAIN,
+    STREAMING,
     encoded_plan,
     layout_of,
     operands,
@@ -124,11 +125,12 @@ def test_a_zip_that_is_told_to_stream_unaligned_lines_stores_them_as_usual():
 
 
 @pytest.mark.parametrize(("rows", "streams"), [(2048, False), (8192, True)])
-def test_a_crowded_transpose_of_bytes_takes_two_zips(rows, streams):
+@pytest.mark.parametrize("cpu", [AMD_AVX2, STREAMING])
+def test_a_crowded_transpose_of_bytes_takes_two_zips(rows, streams, cpu):
     transposed = Spec((rows, 2048), (), (), (1, 0))
-    fill, drain = (leg.block for leg in interior(transposed, 1, cpu=AMD_AVX2).legs)
+    fill, drain = (leg.block for leg in interior(transposed, 1, cpu=cpu).legs)
     assert (fill.is_zip, drain.is_zip, fill.streams, drain.streams) == (True, True, False, streams)
-    assert not any(leg.block.is_zip for leg in interior(transposed, 2, cpu=AMD_AVX2).legs)
+    assert not any(leg.block.is_zip for leg in interior(transposed, 2, cpu=cpu).legs)
 
 
 @needs_native
