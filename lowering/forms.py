@@ -41,6 +41,7 @@ class Site:
     knows_shards: bool = False  # The types say what each device holds.
     neighbours: Neighbours = Neighbours.NONE
     has_avx512: bool = False  # The op is known to run with it. LLVM then makes other loops.
+    has_slow_masks: bool = False  # It has AVX-512, but its masked moves are slow.
 
 
 def portable_form(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form:
@@ -98,7 +99,7 @@ def _exact_run(loops: Loops, width: int, packs: bool, site: Site) -> Form | None
     if size in (2, tuning.SHORT_RUN):
         is_vectorised = along.stride <= tuning.TILE_SIDE < along.size
         return Form.ISOLATED_ROWS if is_vectorised else None
-    if tuning.SHORT_RUN < size < tuning.TILE_SIDE and site.has_avx512:
+    if tuning.SHORT_RUN < size < tuning.TILE_SIDE and site.has_avx512 and not site.has_slow_masks:
         return Form.ISOLATED  # One masked move for each run.
     if size == tuning.TILE_SIDE and packs and width < tuning.WORD:
         return None  # A tile reads several rows at once.
@@ -112,8 +113,12 @@ def _exact_transpose(loops: Loops, dtype: Any, site: Site) -> Form | None:
         return Form.ISOLATED if size == tuning.TILE_SIDE else Form.ISOLATED_ROWS
     if along.stride == 1 and tuning.TILE_SIDE % along.size == tuning.TILE_SIDE % size == 0:
         return None  # Both axes lie within one tile.
-    # A tile with a partial side needs masks, which are slow before AVX-512.
-    needs_masks = stride < tuning.TILE_SIDE and stride.bit_count() > 1 and not site.has_avx512
+    # A tile with a partial side needs masks, which are slow before AVX-512 and on AMD.
+    is_partial = stride < tuning.TILE_SIDE and stride.bit_count() > 1
+    is_sparse = width < tuning.WORD or (stride < tuning.SHORT_RUN and size > tuning.TILE_SIDE)
+    if is_partial and is_sparse and site.has_slow_masks:
+        return Form.ISOLATED_ROWS
+    needs_masks = is_partial and not site.has_avx512
     is_long = size > tuning.LONGEST_UNROLLED
     shuffles = stride * width <= tuning.SHORT_STRIDE and (is_long or stride < tuning.SHORT_STRIDE)
     gains = loops.vectorises_last and (needs_masks or shuffles or not cpu_loops.has_tiles(dtype))

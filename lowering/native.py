@@ -70,6 +70,10 @@ def has_avx512() -> bool:
     return native_available() and cpu().narrowest_permute > 0
 
 
+def has_slow_masks() -> bool:
+    return has_avx512() and cpu().is_amd
+
+
 def simd_levels() -> list[str]:
     """The instruction sets that this CPU can run, narrowest first."""
     names = map(_library().jaxpack_simd_name, itertools.count())

@@ -42,6 +42,7 @@ def _lower(
         by_shard,
         find_neighbours(),
         native.has_avx512() and not is_export,
+        native.has_slow_masks() and not is_export,
     )
     with errors_from("pack" if packs else "unpack"):
         if is_unreduced and partitioned and not by_shard:

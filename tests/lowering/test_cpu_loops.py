@@ -23,9 +23,11 @@ pytestmark = pytest.mark.skipif(
     reason="these loops are for the CPU, on newer JAX",
 )
 
+ON_AMD = "AVX-512 with slow masks"
 PANELS = Spec((512, 1024), (0, 1), (16, 1))
 PANELS_OF_6 = Spec((510, 1024), (0, 1), (6, 1))
 PATCHES = Spec((4, 224, 224, 3), (1, 2, 3), (14, 14, 3))
+PLANAR_PATCHES = Spec((2, 224, 224, 3), (1, 2), (14, 14))
 PIXEL_PAIRS = Spec((2, 224, 224, 3), (1, 2, 3), (2, 2, 3))
 PAIRS = Spec((512, 768), (1, 0), (16, 2), (1, 0))
 QUADS = Spec((512, 768), (1, 0), (16, 4), (1, 0))
@@ -70,11 +72,16 @@ def compiled_text(op, shape, dtype):
         (PANELS, "float8_e5m2", False, (ROWS, ROWS)),
         (PANELS_OF_6, "float32", False, (ROWS, ROWS)),
         (PANELS_OF_6, "float32", True, (ROWS, TILES)),
+        (PANELS_OF_6, "float32", ON_AMD, (ROWS, TILES)),
+        (PLANAR_PATCHES, "bfloat16", True, (TILES, ROWS)),
+        (PLANAR_PATCHES, "bfloat16", ON_AMD, (ROWS, ROWS)),
+        (PLANAR_PATCHES, "float32", ON_AMD, (ROWS, ROWS)),
         (PATCHES, "bool", False, (TILES, TILES)),
         (PATCHES, "complex64", False, (TILES, TILES)),
         (PATCHES, "int8", False, (ROWS, ROWS)),
         (PIXEL_PAIRS, "uint8", False, (ROWS, ROWS)),
         (PIXEL_PAIRS, "uint8", True, (TILES, TILES)),
+        (PIXEL_PAIRS, "uint8", ON_AMD, (ROWS, ROWS)),
         (PAIRS, "bfloat16", False, (ROWS, ROWS)),
         (QUADS, "int8", False, (ROWS, PLAIN)),
         (TRANSPOSED_TILES, "bfloat16", True, (PLAIN, PLAIN)),
@@ -107,11 +114,13 @@ def compiled_text(op, shape, dtype):
 def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(
     spec, dtype, avx512, forms, monkeypatch
 ):
+    slow_masks, avx512 = avx512 == ON_AMD, bool(avx512)
     monkeypatch.setattr(native, "has_avx512", lambda: avx512)
+    monkeypatch.setattr(native, "has_slow_masks", lambda: slow_masks)
     jax.clear_caches()
     x = random_bits(spec.shape, jnp.dtype(dtype))
     y = spec.pack_at_once(x, x.flat[1])
-    site = Site(("cpu",), has_avx512=avx512)
+    site = Site(("cpu",), has_avx512=avx512, has_slow_masks=slow_masks)
     for op, form, operand, result in zip(
         operations(spec, x.flat[1]), forms, (x, y), (y, x), strict=True
     ):
