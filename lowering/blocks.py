@@ -8,6 +8,7 @@ import itertools
 
 import numpy as np
 
+from jaxpack.lowering import tuning
 from jaxpack.lowering.boxes import Side
 
 LANE = 16
@@ -65,6 +66,10 @@ class Block:
     @property
     def is_zip(self) -> bool:
         return self.kind in (Kind.ZIP, Kind.UNZIP)
+
+    @property
+    def is_long_run(self) -> bool:
+        return self.kind is Kind.RUN and self.length >= tuning.LONG_RUN
 
     def places(self, side: Side) -> tuple[int, ...]:
         """The offsets that the block's tables list on `side`."""

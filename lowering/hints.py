@@ -68,10 +68,7 @@ def prefetch_leap(nest: Nest, cpu: Cpu) -> tuple[int, int]:
         along = nest.loops[1]
         leap = max(1, 2 * tuning.CACHE_LINE // min(along.read, along.write))
         return 1, min(leap, along.size - 1)
-    moved = nest.block_bytes * math.prod(loop.size for loop in nest.loops)
-    is_cached = moved <= tuning.LARGEST_CACHED_RESULT
-    distance = tuning.PREFETCH_DISTANCE if is_cached else tuning.MEMORY_PREFETCH_DISTANCE
-    steps = -(-distance // nest.block_bytes)
+    steps = -(-_prefetch_distance(nest, cpu) // nest.block_bytes)
     for level, loop in enumerate(nest.loops):
         # A smaller move would name a cache line that is already in use.
         stride = max(1, min(loop.read or loop.write, loop.write))
@@ -80,6 +77,14 @@ def prefetch_leap(nest: Nest, cpu: Cpu) -> tuple[int, int]:
             return level, leap
         steps = -(-steps // loop.size)
     return 0, 0
+
+
+def _prefetch_distance(nest: Nest, cpu: Cpu) -> int:
+    moved = nest.block_bytes * math.prod(loop.size for loop in nest.loops)
+    if moved > tuning.LARGEST_CACHED_RESULT:
+        return tuning.MEMORY_PREFETCH_DISTANCE
+    is_fast = nest.block.is_long_run and cpu.amd_family >= ZEN_5
+    return tuning.FAST_PREFETCH_DISTANCE if is_fast else tuning.PREFETCH_DISTANCE
 
 
 def _sweeps_across_rows(nest: Nest, cpu: Cpu) -> bool:

@@ -15,7 +15,7 @@ def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> l
     if block.is_zip or block.streams:
         return _around_whole_lines(carving, width, block.streams)
     in_block = len(carving.taken)
-    if not (carving.box.is_fill or _is_long_run(block)):
+    if not (carving.box.is_fill or block.is_long_run):
         write = _uncrowded_stream(carving, width)
         # Where writes are cut short, long reads would leave too many of their rows open.
         read = min(tuning.STREAM, 2 * write) if block.kind is Kind.PERMUTE else tuning.STREAM
@@ -74,10 +74,6 @@ def lengthen_streams(
             growing.remove(side)
         else:
             carving.take(loop, steps, side)
-
-
-def _is_long_run(block: Block) -> bool:
-    return block.kind is Kind.RUN and block.length >= tuning.LONG_RUN
 
 
 def _uncrowded_stream(carving: Carving, width: int) -> int:

@@ -110,6 +110,8 @@ SMALL_BLOCK = 256
 CACHE_TILE = 128 << 10
 # Software prefetch runs this far ahead of the copy, in bytes moved.
 PREFETCH_DISTANCE = 2 << 10
+# Zen 5 moves long runs so fast that this is as much time.
+FAST_PREFETCH_DISTANCE = 4 << 10
 # Lines from memory take longer to come than those from the L3 cache.
 MEMORY_PREFETCH_DISTANCE = 8 << 10
 # A loop that holds fewer prefetch distances than this leaves them to the loop outside it.

@@ -64,3 +64,11 @@ def test_on_amd_a_permute_that_sweeps_many_rows_prefetches_along_them():
 
     assert leap((2, 2), STREAMING) == (128, (1, 2))
     assert leap((2, 2), PERMUTING) == (128, (0, 4))
+
+
+def test_zen_5_prefetches_further_ahead_of_long_runs():
+    def distance(columns, cpu):
+        (nest,) = plan.nests(layout_of(Spec((1024, 1024), (0, 1), (256, columns))), 4, True, cpu)
+        return prefetch_leap(nest, cpu)[1] * nest.block_bytes
+
+    assert (distance(32, STREAMING), distance(32, Cpu(1, ZEN_4))) == (4096, 2048)
