@@ -1,8 +1,8 @@
 """Relays whose scratch buffer is drained as runs, for two kinds of slow stores.
 
 A large result may be written past the caches, which saves reading each of its lines first.
-Only whole lines can be streamed, so blocks other than long runs go through the buffer. So do
-blocks whose written lines would evict each other from the L1 cache.
+Only whole lines can be streamed, so other blocks than long runs and those of `line_drains.py`
+go through the buffer. So do blocks whose written lines would evict each other from the L1 cache.
 """
 
 from __future__ import annotations

@@ -30,7 +30,7 @@ def _gains_by_few_rows(box: Box, width: int, packs: bool, cpu: Cpu) -> bool:
     written = square.places("write")
     if crowding(written, tuning.CACHE_LINE) <= tuning.CACHE_WAYS:
         return False
-    # Bytes and words are as fast in their squares.
+    # Elements of 1 and 4 bytes are as fast in their squares.
     if square.width == 2:
         gains = square.kind is Kind.DEINTERLEAVE and len(written) > tuning.MOST_CROWDED_ROWS
     else:
@@ -41,7 +41,7 @@ def _gains_by_few_rows(box: Box, width: int, packs: bool, cpu: Cpu) -> bool:
 def _network(
     carving: Carving, width: int, packs: bool, cpu: Cpu, has_few_rows: bool
 ) -> Block | None:
-    """Such rows are long, are written, and are just enough for pieces of one line."""
+    """With `has_few_rows`, it writes long rows, just enough of them for pieces of one line."""
     if run := carving.run_loop(width):
         if run.padding or run.size * width > LANE:
             return None
