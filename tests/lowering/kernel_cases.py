@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 from jaxpack._steps import TileStep, fit
-from jaxpack.lowering import options, plan, tuning
+from jaxpack.lowering import line_drains, options, plan, tuning
 from jaxpack.lowering.cpu import ZEN_4, ZEN_5, Cpu
 from tests.oracle import Spec
 
@@ -90,7 +90,10 @@ def small_arrays_stream():
 @contextlib.contextmanager
 def without_zips():
     """Leaves a zip's boxes to the networks, which otherwise get them only if they are ragged."""
-    with mock.patch.object(options, "zip_block", return_value=None):
+    with (
+        mock.patch.object(options, "zip_block", return_value=None),
+        mock.patch.object(line_drains, "zip_block", return_value=None),
+    ):
         plan.nests.cache_clear()
         yield
     plan.nests.cache_clear()
@@ -122,6 +125,11 @@ def operands(spec, dtype):
 
 def layout_of(spec):
     return fit(TileStep.parse(*spec.layout), spec.shape)
+
+
+def interior(spec, width, packs=True, cpu=PLAIN):
+    """The nest that does most of the work."""
+    return max(plan.nests(layout_of(spec), width, packs, cpu), key=lambda nest: nest.cycles())
 
 
 def encoded_plan(layout, width, packs, cpu):

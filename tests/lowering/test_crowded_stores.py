@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import jaxpack
-from jaxpack.lowering import boxes, native, plan
+from jaxpack.lowering import boxes, native
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import ZEN_4, Cpu
 from tests.checks import assert_same_bits
 from tests.layouts import needs_native
-from tests.lowering.kernel_cases import STREAMING, layout_of, operands
+from tests.lowering.kernel_cases import STREAMING, interior, operands
 from tests.oracle import Spec
 
 OLDER = Cpu(1, ZEN_4)
@@ -24,8 +24,7 @@ FEW_ROWS = [
 
 
 def unpacking_block(spec, width, cpu):
-    found = plan.nests(layout_of(spec), width, False, cpu)
-    return max(found, key=lambda nest: nest.cycles()).block
+    return interior(spec, width, False, cpu).block
 
 
 def test_a_store_that_straddles_lines_counts_in_both_sets():

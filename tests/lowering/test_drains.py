@@ -4,7 +4,7 @@ from jaxpack.lowering import boxes, plan
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import ZEN_4, Cpu
 from jaxpack.lowering.nests import total_cycles
-from tests.lowering.kernel_cases import AMD_AVX2, PERMUTING, PLAIN, STREAMING, layout_of
+from tests.lowering.kernel_cases import AMD_AVX2, PERMUTING, PLAIN, STREAMING, interior, layout_of
 from tests.oracle import Spec
 
 SKYLAKE = Cpu(narrowest_permute=2)
@@ -94,8 +94,7 @@ def test_a_relay_of_short_streams_takes_several_at_once():
 )
 def test_a_long_ragged_dimension_does_not_make_a_relay_read_single_elements(spec, width, packs):
     blocks = [each.block for nest in nests(spec, width, packs) for each in (nest, *nest.legs)]
-    interior = max(nests(spec, width, packs), key=lambda nest: nest.cycles())
-    assert all(loop.read >= 64 for loop in interior.loops)
+    assert all(loop.read >= 64 for loop in interior(spec, width, packs, STREAMING).loops)
     assert {Kind.INTERLEAVE, Kind.DEINTERLEAVE, Kind.PERMUTE} & {block.kind for block in blocks}
 
 
@@ -108,15 +107,15 @@ def test_a_long_ragged_dimension_does_not_make_a_relay_read_single_elements(spec
     ],
 )
 def test_stores_that_crowd_a_cache_set_go_through_a_relay(rows, columns, tiles, perm, width, cpu):
-    def interior(extra, cpu):
+    def first(extra, cpu):
         spec = Spec((rows + extra * 128, columns + extra * 64), (0,) * len(tiles), tiles, perm)
         return nests(spec, width, False, cpu)[0]
 
-    fill, drain = interior(0, cpu).legs
+    fill, drain = first(0, cpu).legs
     assert boxes.crowding(fill.block.places("write")) <= 8
     assert drain.block.kind is Kind.RUN
-    assert not interior(1, cpu).legs
-    assert not interior(0, cpu._replace(amd_family=0)).legs
+    assert not first(1, cpu).legs
+    assert not first(0, cpu._replace(amd_family=0)).legs
 
 
 @pytest.mark.parametrize(
@@ -135,20 +134,19 @@ def test_crowded_stores_that_lose_by_a_relay_get_none(spec, width, packs, cpu):
 
 @pytest.mark.parametrize("cpu", [PLAIN, AMD_AVX2, STREAMING])
 def test_crowded_lines_that_are_written_in_parts_go_through_a_relay_on_any_cpu(cpu):
-    def interior(columns):
+    def first(columns):
         return nests(Spec((208, columns, 59), (0,), (8,), (2, 0, 1)), 4, True, cpu)[0]
 
-    assert interior(64).legs[-1].block.kind is Kind.RUN
-    assert not interior(65).legs
+    assert first(64).legs[-1].block.kind is Kind.RUN
+    assert not first(65).legs
 
 
 def test_pieces_that_straddle_lines_crowd_twice_as_many():
-    def interior(columns):
-        found = nests(Spec((512, columns), (0, 1), (8, 1), (1, 0)), 4, False)
-        return max(found, key=lambda nest: nest.cycles())
+    def legs(columns):
+        return interior(Spec((512, columns), (0, 1), (8, 1), (1, 0)), 4, False, STREAMING).legs
 
-    assert interior(2047).legs[-1].block.kind is Kind.RUN
-    assert not interior(2000).legs
+    assert legs(2047)[-1].block.kind is Kind.RUN
+    assert not legs(2000)
 
 
 @pytest.mark.parametrize(
@@ -160,8 +158,7 @@ def test_pieces_that_straddle_lines_crowd_twice_as_many():
 )
 def test_on_zen_5_a_pass_that_straddles_crowded_lines_is_relayed(rows, columns, tiles, perm, width):
     def is_relayed(columns, cpu):
-        found = nests(Spec((rows, columns), (0, 1), tiles, perm), width, False, cpu)
-        return bool(max(found, key=lambda nest: nest.cycles()).legs)
+        return bool(interior(Spec((rows, columns), (0, 1), tiles, perm), width, False, cpu).legs)
 
     assert is_relayed(columns, STREAMING)
     assert not is_relayed(columns + 300, STREAMING)

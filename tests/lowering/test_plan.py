@@ -228,7 +228,7 @@ def test_the_kernel_tests_reach_every_variant():
 
     with small_arrays_stream(), without_zips():
         blocks, newer = blocks_for(PLAIN), blocks_for(STREAMING)
-    assert {block.kind for block in blocks + newer} >= set(Kind) - {Kind.ZIP, Kind.UNZIP}
+    assert {block.kind for block in blocks + newer} == set(Kind) - {Kind.ZIP, Kind.UNZIP}
     assert {
         (b.width, registers_for(max(len(b.rows), len(b.pieces))))
         for b in newer

@@ -11,8 +11,10 @@ from tests.checks import assert_same_bits
 from tests.layouts import needs_native
 from tests.lowering.kernel_cases import (
     PERMUTING,
+    PLAIN,
     STREAMING,
     encoded_plan,
+    interior,
     layout_of,
     operands,
     small_arrays_stream,
@@ -21,10 +23,6 @@ from tests.oracle import Spec
 
 VNNI = Spec((4096, 4096), (1, 0), (16, 2), (1, 0))
 PANELS = Spec((4096, 4096), (0, 1), (8, 1))
-
-
-def interior(spec, width, packs, cpu):
-    return max(plan.nests(layout_of(spec), width, packs, cpu), key=lambda nest: nest.cycles())
 
 
 @pytest.mark.parametrize(
@@ -78,11 +76,18 @@ def test_streamed_permutes_equal_the_index_loop(spec, dtype, monkeypatch):
 
 
 @needs_native
-@pytest.mark.parametrize("spec", [Spec((64, 272), (0,), (2,)), Spec((64, 16, 7, 14), (2,), (7,))])
-def test_a_permute_that_is_told_to_stream_parts_of_lines_stores_them_as_usual(spec):
+@pytest.mark.parametrize(
+    ("spec", "cpu", "kind"),
+    [
+        (Spec((64, 272), (0,), (2,)), PERMUTING, Kind.PERMUTE),
+        (Spec((64, 16, 7, 14), (2,), (7,)), PERMUTING, Kind.PERMUTE),
+        (Spec((8, 272), (0,), (2,)), PLAIN, Kind.UNZIP),
+    ],
+)
+def test_a_block_that_is_told_to_stream_parts_of_lines_stores_them_as_usual(spec, cpu, kind):
     x, _, y = operands(spec, np.dtype("u1"))
     jaxpack.pack(x, *spec.layout, strategy="native")  # Registers the kernel.
-    plans = plan.call_attributes(layout_of(spec), 1, False, PERMUTING)
-    assert plans["plan"][4] == Kind.PERMUTE
+    plans = plan.call_attributes(layout_of(spec), 1, False, cpu)
+    assert plans["plan"][4] == kind
     plans["plan"][8] |= Hint.STREAMS
     assert_same_bits(jax.ffi.ffi_call(native.TARGET, x)(y, **plans), x)

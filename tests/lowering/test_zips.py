@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxpack
-from jaxpack.lowering import native, plan
+from jaxpack.lowering import native
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.hints import Hint, prefetch_leap
 from tests.checks import assert_same_bits
@@ -16,16 +16,13 @@ from tests.lowering.kernel_cases import (
     PLAIN,
     STREAMING,
     encoded_plan,
+    interior,
     layout_of,
     operands,
     small_arrays_stream,
     zip_cases,
 )
 from tests.oracle import Spec
-
-
-def interior(spec, width, packs=True, cpu=PLAIN):
-    return max(plan.nests(layout_of(spec), width, packs, cpu), key=lambda nest: nest.cycles())
 
 
 def panels(rows, columns, tiles):
@@ -111,17 +108,6 @@ def test_a_large_zip_streams_aligned_lines_without_a_relay(spec, packs, streams)
     words = encoded_plan(layout_of(spec), 2, packs, AMD_AVX2)
     assert (Hint.STREAMS in Hint(int(words[8]))) == streams
     assert not interior(spec, 2, packs, PLAIN).block.streams
-
-
-@needs_native
-def test_a_zip_that_is_told_to_stream_unaligned_lines_stores_them_as_usual():
-    spec = Spec((8, 272), (0,), (2,))
-    x, _, y = operands(spec, np.dtype("u1"))
-    jaxpack.pack(x, *spec.layout, strategy="native")  # Registers the kernel.
-    plans = plan.call_attributes(layout_of(spec), 1, False, PLAIN)
-    assert plans["plan"][4] == Kind.UNZIP
-    plans["plan"][8] |= Hint.STREAMS
-    assert_same_bits(jax.ffi.ffi_call(native.TARGET, x)(y, **plans), x)
 
 
 @pytest.mark.parametrize(("rows", "streams"), [(2048, False), (8192, True)])
