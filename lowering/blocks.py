@@ -61,6 +61,7 @@ class Block:
     pieces: tuple[int, ...] = ()
     lines: tuple[int, ...] = ()
     indices: tuple[int, ...] = ()
+    tables: int = 0  # Of such indices, in each round.
     streams: bool = False  # Whether a zip or a permute writes past the caches.
 
     @property

@@ -13,7 +13,10 @@ class Carving:
 
     def __init__(self, box: Box) -> None:
         self.box = box
-        self.free = list(box.loops)
+        self.restart()
+
+    def restart(self) -> None:
+        self.free = list(self.box.loops)
         self.taken: list[Loop] = []
         self.leftovers: list[Box] = []
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.cpu import ZEN_5, Cpu
 
 
 def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> list[Loop]:
@@ -16,14 +17,30 @@ def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> l
         return _around_whole_lines(carving, width, block.streams)
     in_block = len(carving.taken)
     if not (carving.box.is_fill or block.is_long_run):
-        write = _uncrowded_stream(carving, width)
+        write = _uncrowded_stream(carving, width, "write")
         # Where writes are cut short, long reads would leave too many of their rows open.
         read = min(tuning.STREAM, 2 * write) if block.kind is Kind.PERMUTE else tuning.STREAM
         lengthen_streams(carving, width, tuning.CACHE_TILE, read, write, tuning.STREAM_GAP)
-    inner, outer = (_in_order(part, follows) for part in (carving.taken[in_block:], carving.free))
-    # A split that changed no order is undone: its short loops would mislead the prefetching.
-    loops = boxes.merged_neighbours(inner + outer) or [Loop(1, 0, 0)]
+    loops = _ordered(carving, in_block, inner=follows, outer=follows)
     return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
+
+
+def gains_along_reads(block: Block, carving: Carving, width: int, cpu: Cpu) -> bool:
+    """Whether following the writes would keep too many rows of the operand half read."""
+    if cpu.amd_family < ZEN_5:
+        return False
+    if block.kind is Kind.PERMUTE:
+        read, write = (_uncrowded_stream(carving, width, side) for side in ("read", "write"))
+        return write < read == tuning.STREAM
+    writes_lines = len(block.rows) * block.width >= tuning.CACHE_LINE
+    return block.kind is Kind.INTERLEAVE and block.width < LANE and writes_lines
+
+
+def loops_along_reads(carving: Carving, width: int) -> list[Loop]:
+    """The outer loops still follow the writes, so that each thread has lines of its own."""
+    in_block, streams = len(carving.taken), (tuning.STREAM, tuning.LONG_RUN)
+    lengthen_streams(carving, width, tuning.CACHE_TILE, *streams, tuning.STREAM_GAP)
+    return _ordered(carving, in_block, inner="read", outer="write")
 
 
 def _around_whole_lines(carving: Carving, width: int, streams: bool) -> list[Loop]:
@@ -38,9 +55,14 @@ def _around_whole_lines(carving: Carving, width: int, streams: bool) -> list[Loo
         read, write = (goal, 0) if side == "read" else (0, goal)
         lengthen_streams(carving, width, tuning.CACHE_TILE, read, write, tuning.STREAM_GAP)
     first = next(iter(goals))
-    inner = _in_order(carving.taken[in_block:], first)
-    outer = _in_order(carving.free, "read" if streams else first)
-    return boxes.merged_neighbours(inner + outer) or [Loop(1, 0, 0)]
+    return _ordered(carving, in_block, inner=first, outer="read" if streams else first)
+
+
+def _ordered(carving: Carving, in_block: int, inner: Side, outer: Side) -> list[Loop]:
+    """The loops taken after the block's along one side, then the free ones along another."""
+    loops = _in_order(carving.taken[in_block:], inner) + _in_order(carving.free, outer)
+    # A split that changed no order is undone: its short loops would mislead the prefetching.
+    return boxes.merged_neighbours(loops) or [Loop(1, 0, 0)]
 
 
 def _with_long_first(loops: list[Loop]) -> list[Loop]:
@@ -76,15 +98,15 @@ def lengthen_streams(
             carving.take(loop, steps, side)
 
 
-def _uncrowded_stream(carving: Carving, width: int) -> int:
-    """How far a small block writes on before the lines that it reads evict each other."""
-    span = carving.span("write", width)
-    loop = carving.next_loop("write", span)
+def _uncrowded_stream(carving: Carving, width: int, side: Side) -> int:
+    """How far a small block goes on along `side` before the other's lines evict each other."""
+    span = carving.span(side, width)
+    loop = carving.next_loop(side, span)
     if loop is None or width * carving.points() > tuning.SMALL_BLOCK:
         return tuning.STREAM
     steps = 2
     while steps < loop.size and steps * span < tuning.STREAM:
-        if carving.crowding_with(loop, 2 * steps, "read") > tuning.CACHE_WAYS:
+        if carving.crowding_with(loop, 2 * steps, boxes.OTHER_SIDE[side]) > tuning.CACHE_WAYS:
             return steps * span
         steps *= 2
     return tuning.STREAM

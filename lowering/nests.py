@@ -13,9 +13,9 @@ from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
-from jaxpack.lowering.loop_order import loops_around
+from jaxpack.lowering.loop_order import gains_along_reads, loops_along_reads, loops_around
 from jaxpack.lowering.options import block_options
-from jaxpack.lowering.rounds import registers_for
+from jaxpack.lowering.rounds import MOST_WINDOWS, registers_for
 
 _TALLEST = 9  # kTallest in kernels/nest.h.
 
@@ -43,7 +43,7 @@ class Nest:
         elif block.kind is Kind.RELAY:
             each += sum(tuning.LEG_CYCLES + leg.cycles() for leg in self.legs)
         elif block.kind is Kind.PERMUTE:
-            each = permute_cycles(rows, len(block.pieces))
+            each = permute_cycles(rows, len(block.pieces), block.tables)
         elif block.is_zip:
             each += tuning.SQUARE_BYTE_CYCLES * self.block_bytes
         elif block.kind in (Kind.RUN, Kind.STREAM):
@@ -84,10 +84,11 @@ def _is_tall(block: Block) -> bool:
     return bool((np.diff(np.reshape(block.pieces, (-1, per_lane))) == rows * block.width).all())
 
 
-def permute_cycles(rows: int, pieces: int) -> float:
-    """One for each load, permute and store."""
+def permute_cycles(rows: int, pieces: int, tables: int) -> float:
+    """One for each load, permute and store, and more if the tables are read from memory."""
     registers = registers_for(max(rows, pieces))
-    return tuning.BLOCK_CYCLES + rows + registers * math.log2(registers) + pieces
+    each = tuning.UNSHARED_PERMUTE_CYCLES if tables == MOST_WINDOWS else 1
+    return tuning.BLOCK_CYCLES + rows + each * registers * math.log2(registers) + pieces
 
 
 def total_cycles(nests: Iterable[Nest]) -> float:
@@ -99,7 +100,7 @@ def box_nests(whole: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[Nest]:
     while pending:
         box = boxes.merged(pending.pop())
         options = [
-            (nest_around(block, carving, width), carving)
+            (direct_nest(block, carving, width, cpu), carving)
             for block, carving in block_options(box, width, packs, cpu)
         ]
         if not options:
@@ -112,6 +113,15 @@ def box_nests(whole: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[Nest]:
 
 def _cycles_per_point(nest: Nest, carving: Carving) -> float:
     return nest.cycles() / (carving.box.points() - sum(part.points() for part in carving.leftovers))
+
+
+def direct_nest(block: Block, carving: Carving, width: int, cpu: Cpu) -> Nest:
+    """For a block that neither relays nor streams."""
+    if not gains_along_reads(block, carving, width, cpu):
+        return nest_around(block, carving, width)
+    block_bytes = width * carving.points()
+    loops = loops_along_reads(carving, width)
+    return Nest(block, carving.box.read, carving.box.write, tuple(loops), block_bytes)
 
 
 def nest_around(block: Block, carving: Carving, width: int, follows: Side = "write") -> Nest:

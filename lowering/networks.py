@@ -9,39 +9,51 @@ import numpy as np
 
 from jaxpack.lowering import tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind, ints
-from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side, cache_lines, crowding, offsets
+from jaxpack.lowering.boxes import (
+    OTHER_SIDE,
+    PADDING_ROW,
+    Loop,
+    Side,
+    cache_lines,
+    crowding,
+    offsets,
+)
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import ZEN_5, Cpu
-
-_OTHER: dict[Side, Side] = {"read": "write", "write": "read"}
 
 
 def network_block(carving: Carving, width: int, packs: bool, cpu: Cpu) -> Block | None:
     """A register transpose, for runs of 1, 2, 4, 8 or 16 bytes."""
-    has_few_rows = cpu.amd_family >= ZEN_5 and _gains_by_few_rows(carving.box, width, packs, cpu)
-    return _network(carving, width, packs, cpu, has_few_rows)
+    square = _network(carving, width, packs, cpu, has_few_rows=False)
+    if not (square and cpu.amd_family >= ZEN_5 and _gains_by_few_rows(square)):
+        return square
+    if not _network(Carving(carving.box), width, packs, cpu, has_few_rows=True):
+        return square
+    carving.restart()
+    return _network(carving, width, packs, cpu, has_few_rows=True)
 
 
-def _gains_by_few_rows(box: Box, width: int, packs: bool, cpu: Cpu) -> bool:
-    """Whether the usual, square block would write short stretches that crowd a cache set."""
-    square = _network(Carving(box), width, packs, cpu, False)
-    if not square or min(square.length, len(square.rows) * square.width) < tuning.CACHE_LINE:
+def _gains_by_few_rows(square: Block) -> bool:
+    """Whether the usual block writes short stretches that crowd a cache set."""
+    column, written = len(square.rows) * square.width, square.places("write")
+    if min(square.length, column) < tuning.CACHE_LINE:
         return False
-    written = square.places("write")
-    if crowding(written, tuning.CACHE_LINE) <= tuning.CACHE_WAYS:
+    most = tuning.MOST_CROWDED_PIECES if square.width == tuning.WORD else tuning.CACHE_WAYS
+    if crowding(written, tuning.CACHE_LINE) <= most:
         return False
-    # Elements of 1 and 4 bytes are as fast in their squares.
-    if square.width == 2:
-        gains = square.kind is Kind.DEINTERLEAVE and len(written) > tuning.MOST_CROWDED_ROWS
-    else:
-        gains = square.width > tuning.WORD and math.gcd(*written) % tuning.CACHE_LINE > 0
-    return gains and _network(Carving(box), width, packs, cpu, True) is not None
+    if square.width > tuning.WORD:
+        # Whole lanes in crowded rows do better in a permute.
+        is_wide = column > tuning.CROWDED_COLUMN and (square.width < LANE or square.kind is Kind.INTERLEAVE)
+        return is_wide or math.gcd(*written) % tuning.CACHE_LINE > 0
+    # Bytes need all of their 64 rows for a column of one line.
+    is_tall = square.kind is Kind.DEINTERLEAVE and len(written) > tuning.MOST_CROWDED_ROWS
+    return is_tall and square.width > 1
 
 
 def _network(
     carving: Carving, width: int, packs: bool, cpu: Cpu, has_few_rows: bool
 ) -> Block | None:
-    """With `has_few_rows`, it writes long rows, just enough of them for pieces of one line."""
+    """With `has_few_rows`, it writes long rows, just enough of them for pieces of whole lines."""
     if run := carving.run_loop(width):
         if run.padding or run.size * width > LANE:
             return None
@@ -71,23 +83,26 @@ def _take_chains(
     chains: dict[Side, list[Loop]] = {"read": [], "write": []}
     counts: dict[Side, int] = {"read": 1, "write": 1}
     square = 1 << math.isqrt(tuning.SQUARE_BLOCK // width - 1).bit_length()
-    growing: list[Side] = [packed_side, _OTHER[packed_side]]
+    growing: list[Side] = [packed_side, OTHER_SIDE[packed_side]]
     while growing:
         # A loop that both could take goes to the side that does not yet fill whole lanes.
         side = min(growing, key=lambda side: (counts[side] * width % LANE == 0, counts[side]))
-        other, count = _OTHER[side], counts[side]
+        other, count = OTHER_SIDE[side], counts[side]
         loop = carving.next_loop(side, count * width)
         if loop and loop.padding:
             is_short = count * loop.size <= tuning.MOST_PADDED_ROWS
             loop = loop if side == packed_side and is_short else None
         goal, across = square, counts[other]
         if has_few_rows:
-            goal = tuning.CACHE_LINE // width if side == "read" else tuning.CROWDED_ROW_ELEMENTS
+            rows = min(tuning.MOST_CROWDED_ROWS, tuning.CROWDED_COLUMN // width)
+            goal = rows if side == "read" else tuning.CROWDED_ROW_ELEMENTS
         elif loop and (other not in growing or across > 1):
             more = carving.next_loop(other, across * width) if other in growing else None
             if more and more != loop:
                 across = max(across, min(across * more.size, square))
             goal = _chain_goal(carving, loop, side, width, count, across, square)
+        if loop and not loop.padding and count * 2 > goal:
+            goal = count * _steps_to_whole_vectors(count * width)
         if loop is None or count * 2 > goal:
             growing.remove(side)
             continue
@@ -100,8 +115,8 @@ def _chain_goal(
     carving: Carving, loop: Loop, side: Side, width: int, count: int, across: int, least: int
 ) -> int:
     """How long a chain of `count` should get by `loop`, if the other one ends at `across`."""
-    other, column = _OTHER[side], across * width
-    scatters = column <= LANE and getattr(loop, other) != carving.span(other, width)
+    other, column = OTHER_SIDE[side], across * width
+    scatters = column < tuning.CACHE_LINE and getattr(loop, other) != carving.span(other, width)
     goal = max(least, (tuning.SCATTERING_BLOCK if scatters else tuning.NARROW_BLOCK) // column)
     if not (scatters and side == "read"):
         return goal
@@ -111,6 +126,13 @@ def _chain_goal(
     return count * steps
 
 
+def _steps_to_whole_vectors(length: int) -> int:
+    """How often to repeat a short chain, whose last pass would overlap much of the one before."""
+    if not LANE < length < tuning.LONGEST_UNEVEN_CHAIN:
+        return 1
+    return min(math.lcm(length, tuning.CACHE_LINE), tuning.EVENED_CHAIN) // length
+
+
 def _length(chain: Sequence[Loop], width: int) -> int:
     return width * math.prod(loop.size for loop in chain)
 
@@ -118,15 +140,15 @@ def _length(chain: Sequence[Loop], width: int) -> int:
 def _row_cost(chain: Sequence[Loop], side: Side, width: int) -> tuple[int, ...]:
     """Rows should fill a vector, leave the uncrowded side to the pieces, and be long."""
     length = _length(chain, width)
-    crowd = max(crowding(offsets(chain, _OTHER[side])), tuning.CACHE_WAYS)
+    crowd = max(crowding(offsets(chain, OTHER_SIDE[side])), tuning.CACHE_WAYS)
     return -min(length, tuning.CACHE_LINE), crowd, -length
 
 
 def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Block | None:
     """The network whose rows are contiguous on `side`."""
     per_lane = LANE // width
-    rows = offsets(chains[_OTHER[side]], side)
-    columns = offsets(chains[side], _OTHER[side])
+    rows = offsets(chains[OTHER_SIDE[side]], side)
+    columns = offsets(chains[side], OTHER_SIDE[side])
     if len(rows) < 2 or len(columns) < max(per_lane, 2):
         return None
     ways = min(len(rows), per_lane)

@@ -18,11 +18,10 @@ from jaxpack.lowering.blocks import Block, Kind, ints
 from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side, offsets, seen_from
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.nests import permute_cycles
-from jaxpack.lowering.rounds import MOST_WINDOWS, registers_for, round_indices
+from jaxpack.lowering.rounds import MOST_WINDOWS, WINDOW, registers_for, round_indices, table_counts
 
-_WINDOW = 64  # kWindow in kernels/nest.h.
 _WIDEST_UNIT = 4
-_LARGEST_TILE = _WINDOW * MOST_WINDOWS
+_LARGEST_TILE = WINDOW * MOST_WINDOWS
 
 _Tile: TypeAlias = dict[Loop, int]  # How many steps of each loop.
 
@@ -44,6 +43,7 @@ class _Candidate(NamedTuple):
     tile: _Tile
     read: _Cover
     write: _Cover
+    tables: int
 
 
 def permute_block(
@@ -70,11 +70,11 @@ def _candidates(box: Box, width: int, packs: bool) -> Iterator[_Candidate]:
             continue
         left_over = sum(loop.size % steps / loop.size for loop, steps in tile.items())
         per_byte = (1 + tuning.LEFTOVER_COST * left_over) / (writes[0].runs * writes[0].span)
-        for read, write in itertools.product(
-            _within(reads, registers - padding_rows), _within(writes, registers)
+        for read, write, tables in itertools.product(
+            _within(reads, registers - padding_rows), _within(writes, registers), table_counts(registers)
         ):
-            cycles = permute_cycles(read.windows + padding_rows, write.windows)
-            yield _Candidate(cycles * per_byte, tile, read, write)
+            cycles = permute_cycles(read.windows + padding_rows, write.windows, tables)
+            yield _Candidate(cycles * per_byte, tile, read, write, tables)
 
 
 def _tiles(box: Box, width: int, packs: bool) -> Iterator[_Tile]:
@@ -114,8 +114,8 @@ def _covers(tile: _Tile, side: Side, width: int, packs: bool) -> tuple[_Cover, _
     for loop in sorted(tile, key=lambda loop: getattr(loop, side)):
         steps = seen_from(side, loop, packs).size if loop.padding else tile[loop]
         runs, span = (runs, span * steps) if getattr(loop, side) == span else (runs * steps, span)
-        whole_loops = span if span <= _WINDOW else whole_loops
-    return _Cover(runs, span, -(-span // _WINDOW)), _Cover(runs, span, span // whole_loops)
+        whole_loops = span if span <= WINDOW else whole_loops
+    return _Cover(runs, span, -(-span // WINDOW)), _Cover(runs, span, span // whole_loops)
 
 
 def _within(covers: tuple[_Cover, _Cover], registers: int) -> list[_Cover]:
@@ -149,11 +149,13 @@ def _block(
     place = np.where(is_padding, wanted % max(width, unit), source - rows[row]) // unit
     if is_padding.any():
         row, rows = np.where(is_padding, len(rows), row), np.append(rows, PADDING_ROW)
-    indices = round_indices(row, place, registers_for(max(len(rows), len(pieces))), _WINDOW // unit)
+    registers = registers_for(max(len(rows), len(pieces)))
+    tables = candidate.tables if registers == MOST_WINDOWS else registers
+    indices = round_indices(row, place, registers, tables, WINDOW // unit)
     if indices is None:
         return None
     words = ints(indices.astype(f"u{unit}").ravel().view(np.int64))
-    return Block(Kind.PERMUTE, length, unit, row_length, ints(rows), ints(pieces), indices=words)
+    return Block(Kind.PERMUTE, length, unit, row_length, ints(rows), ints(pieces), indices=words, tables=tables)
 
 
 def _windows(places: np.ndarray, cover: _Cover, unit: int) -> tuple[np.ndarray, int]:

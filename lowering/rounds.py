@@ -8,15 +8,25 @@ from __future__ import annotations
 
 import numpy as np
 
-MOST_WINDOWS = 16  # kMostWindows in kernels/nest.h.
+# kWindow, kMostWindows and kSharedTables in kernels/nest.h.
+WINDOW, MOST_WINDOWS, _SHARED_TABLES = 64, 16, 2
 
 
 def registers_for(windows: int) -> int:
     return 1 << (max(windows, 2) - 1).bit_length()
 
 
+def table_counts(registers: int) -> tuple[int, ...]:
+    """How many tables of indices a round can have.
+
+    The most registers leave room for two, which all pairs must share. One for each register
+    can move many more tiles, but is read from memory.
+    """
+    return (_SHARED_TABLES, registers) if registers == MOST_WINDOWS else (registers,)
+
+
 def round_indices(
-    row: np.ndarray, place: np.ndarray, registers: int, capacity: int
+    row: np.ndarray, place: np.ndarray, registers: int, tables: int, capacity: int
 ) -> np.ndarray | None:
     """Indices by round, table and place, or None if the rounds cannot do it.
 
@@ -24,8 +34,6 @@ def round_indices(
     `capacity` units.
     """
     rounds, half = registers.bit_length() - 1, registers // 2
-    # So many registers leave room for two tables a round, which all pairs must share.
-    tables = 2 if registers == MOST_WINDOWS else registers
     indices = np.zeros((rounds, tables, capacity), np.int64)
     piece = np.arange(len(row))[:, None]
     nth_of_row = np.tril(row[:, :, None] == row[:, None, :], -1).sum(2)

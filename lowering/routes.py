@@ -6,13 +6,13 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box
 from jaxpack.lowering.cpu import ZEN_5, Cpu
-from jaxpack.lowering.nests import Nest, box_nests, nest_around, permute_cycles, total_cycles
+from jaxpack.lowering.nests import Nest, box_nests, direct_nest, permute_cycles, total_cycles
 from jaxpack.lowering.permutes import permute_block
 from jaxpack.lowering.relays import two_leg_relay
 from jaxpack.lowering.rounds import MOST_WINDOWS, registers_for
 
 # Two whole windows in, and two out.
-_FASTEST_PERMUTE = permute_cycles(2, 2) / 128
+_FASTEST_PERMUTE = permute_cycles(2, 2, 2) / 128
 
 
 def fastest_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
@@ -54,7 +54,7 @@ def _blocks_or_permutes(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nes
     if chosen is None:
         return plain
     rest = (n for part in chosen[1].leftovers for n in unrelayed_nests(part, width, packs, cpu))
-    permuted = [nest_around(*chosen, width), *rest]
+    permuted = [direct_nest(*chosen, width, cpu), *rest]
     cycles = total_cycles(permuted) * _permute_handicap(chosen[0], cpu)
     return permuted if cycles < total_cycles(plain) else plain
 

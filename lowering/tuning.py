@@ -19,6 +19,11 @@ NARROW_BLOCK = 8 << 10
 SCATTERING_BLOCK = 4 << 10
 # Written rows that crowd a cache set are kept few and this long, which hides their ragged ends.
 CROWDED_ROW_ELEMENTS = 128
+# They are just enough for columns of a pair of lines.
+CROWDED_COLUMN = 128
+# A network's side that is shorter than the first, and no whole vectors, grows up to the second.
+LONGEST_UNEVEN_CHAIN = 128
+EVENED_CHAIN = 512
 # Under this, a network spends more on its loops than on its shuffles.
 SMALLEST_NETWORK = 128
 # The share of a box that zips may leave to slower blocks, at its edges.
@@ -67,11 +72,13 @@ SMALLEST_PERMUTED = 4 << 10
 # Lengths of a tile's side that are tried: parts of a vector, and whole ones.
 PERMUTE_SPANS = (16, 32, 48, 56, 64, 96, 128, 192, 256, 384, 512, 1024)
 # Tiles further down the ranking are slower than plain blocks.
-PERMUTE_TRIES = 40
+PERMUTE_TRIES = 60
 # Steps that a tile leaves over take this much longer again, in a nest of their own.
 LEFTOVER_COST = 2
 # Intel's cores take two cycles to permute units of 1 or 2 bytes. In four rounds that shows.
 NARROW_PERMUTE_COST = 1.25
+# What a permute takes, if each has a table of its own to load.
+UNSHARED_PERMUTE_CYCLES = 2
 # Zen 5 is slow to store more lines at once than their cache set holds. A network can take fewer.
 CROWDED_PERMUTE_COST = 2
 

@@ -15,6 +15,7 @@ constexpr int kCacheLine = 64;
 constexpr int kScratchBytes = 32 << 10;
 constexpr int kWindow = 64;  // Bytes, of a permute block.
 constexpr int kMostWindows = 16;
+constexpr int kSharedTables = 2;  // For each round, if so many windows can share them.
 constexpr int kTallest = 9;  // Rows, of a tall network.
 constexpr int kMaxLoops = 64;
 constexpr int64_t kPaddingRow = -1;

@@ -50,12 +50,6 @@ inline void MovePermutesByBytes(const Nest& nest, const Buffers& buffers, int64_
 
 #if defined(__AVX512BW__)
 
-#if defined(__AVX512VBMI__)
-constexpr int kNarrowestPermute = 1;
-#else
-constexpr int kNarrowestPermute = 2;
-#endif
-
 template <int Width>
 JAXPACK_INLINE __m512i Permute(__m512i a, __m512i indices, __m512i b) {
   if constexpr (Width == 1) return _mm512_permutex2var_epi8(a, indices, b);
@@ -66,9 +60,8 @@ JAXPACK_INLINE __m512i Permute(__m512i a, __m512i indices, __m512i b) {
 // Only this variant can stream. Its prefetches suit lines that come from memory.
 constexpr Ahead kStreamingAhead = Ahead::kFarBoth;
 
-template <int Width, int N, Ahead Sides>
+template <int Width, int N, Ahead Sides, int Tables = N == kMostWindows ? kSharedTables : N>
 void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
-  constexpr int kTables = N == kMostWindows ? 2 : N;
   const int64_t writes = nest.pieces.size;
   const __mmask64 read_mask = ~uint64_t{0} >> (kWindow - nest.tail);
   const __mmask64 write_mask = ~uint64_t{0} >> (kWindow - nest.length);
@@ -78,9 +71,9 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
       nest.streams && writes_whole && WritesAlignedLines(nest, nest.pieces, buffers.result);
   const __m512i padding = _mm512_broadcast_i32x4(Load<__m128i>(buffers.padding));
   // Local copies can stay in registers, unless there are too many.
-  __m512i indices[Log2(N) * kTables];
+  __m512i indices[Log2(N) * Tables];
   int64_t local_rows[N], local_pieces[N];
-  Unroll<Log2(N) * kTables>([&](auto i) JAXPACK_LAMBDA {
+  Unroll<Log2(N) * Tables>([&](auto i) JAXPACK_LAMBDA {
     indices[i] = Load<__m512i>(nest.indices.data + i * kWindow / sizeof(int64_t));
   });
   Unroll<N>([&](auto i) JAXPACK_LAMBDA {
@@ -91,6 +84,7 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
   Walk(nest, buffers, begin, end, [&](const char* from, char* to, Distances ahead) JAXPACK_LAMBDA {
     const int64_t* const rows = Opaque<N == kMostWindows>(local_rows);
     const int64_t* const pieces = Opaque<N == kMostWindows>(local_pieces);
+    const __m512i* const tables = Opaque<Tables == kMostWindows>(indices);
     const uintptr_t later_from = Opaque<(N > 2)>(Address(from) + ahead.read);
     const uintptr_t later_to = Opaque<(N > 2)>(Address(to) + ahead.write);
     __m512i v[N];
@@ -107,7 +101,7 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
     Unroll<Log2(N)>([&](auto round) JAXPACK_LAMBDA {
       __m512i next[N];
       Unroll<N>([&](auto i) JAXPACK_LAMBDA {
-        const __m512i table = indices[round * kTables + i % kTables];
+        const __m512i table = tables[round * Tables + i % Tables];
         next[i] = Permute<Width>(v[i / 2], table, v[i / 2 + N / 2]);
       });
       Unroll<N>([&](auto i) JAXPACK_LAMBDA { v[i] = next[i]; });
@@ -130,25 +124,34 @@ void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64
   });
 }
 
-template <int Width = 4, int N = kMostWindows>
-MoveBlocks ChoosePermutes(const Nest& nest) {
-  if constexpr (Width < kNarrowestPermute) {
-    return MovePermutesByBytes;
-  } else {
-    if (nest.width < Width) return ChoosePermutes<Width / 2>(nest);
-    if constexpr (N > 2) {
-      if (nest.registers < N) return ChoosePermutes<Width, N / 2>(nest);
-    }
-    if (nest.streams) return MovePermutes<Width, N, kStreamingAhead>;
-    return ChooseAhead(nest, [](auto sides) { return MovePermutes<Width, N, sides()>; });
+template <int Width, int N = kMostWindows>
+MoveBlocks ChoosePermutesOf(const Nest& nest) {
+  if constexpr (N > 2) {
+    if (nest.registers < N) return ChoosePermutesOf<Width, N / 2>(nest);
   }
+  if constexpr (N == kMostWindows) {
+    // These are slow to compile, and their shuffles hide a needless prefetch.
+    if (nest.tables == N) {
+      if (nest.streams || nest.ahead.write) return MovePermutes<Width, N, kStreamingAhead, N>;
+      return MovePermutes<Width, N, Ahead::kReads, N>;
+    }
+  }
+  if (nest.streams) return MovePermutes<Width, N, kStreamingAhead>;
+  return ChooseAhead(nest, [](auto sides) { return MovePermutes<Width, N, sides()>; });
 }
 
-#else
-
-inline MoveBlocks ChoosePermutes(const Nest&) { return MovePermutesByBytes; }
-
 #endif
+
+inline MoveBlocks ChoosePermutes([[maybe_unused]] const Nest& nest) {
+#if defined(__AVX512VBMI__)
+  return nest.width == 1 ? ChoosePermutesOf<1>(nest) : avx512::Choose(nest);
+#elif defined(__AVX512BW__)
+  if (nest.width == 1) return MovePermutesByBytes;
+  return nest.width == 2 ? ChoosePermutesOf<2>(nest) : ChoosePermutesOf<4>(nest);
+#else
+  return MovePermutesByBytes;
+#endif
+}
 
 }  // namespace
 }  // namespace jaxpack

@@ -147,8 +147,10 @@ bool MeasurePermute(Nest& nest, Reach& reach) {
   int rounds = 1;
   while (1 << rounds < windows) ++rounds;
   nest.registers = 1 << rounds;
-  nest.tables = nest.registers == kMostWindows ? 2 : nest.registers;
-  if (nest.indices.size != rounds * nest.tables * kWindow / 8) return false;
+  auto holds = [&](int tables) { return nest.indices.size == rounds * tables * kWindow / 8; };
+  const bool shares = nest.registers == kMostWindows && holds(kSharedTables);
+  nest.tables = shares ? kSharedTables : nest.registers;
+  if (!holds(nest.tables)) return false;
   reach = {TableEnd(rows, nest.tail, true), TableEnd(pieces, nest.length, false), 0};
   if (reach.read < 0 || reach.write < 0) return false;
   // Windows ascend, and each may overlap the one before it.
