@@ -13,6 +13,8 @@ import jax
 
 _BURST_SECONDS = 0.001
 _SHORTEST_BURST, _LONGEST_BURST = 4, 200
+# After a pause, the L3 cache of Zen 5 takes about ten calls to hold an op's arrays again.
+_SHORTEST_WARM_UP = 12
 _SLOW_BURST_SECONDS = 0.01
 
 
@@ -34,8 +36,8 @@ def interleaved(
     for _ in range(rounds):
         for name in order.sample(list(calls), len(calls)):
             before_burst()
-            _burst(calls[name])
-            medians[name].append(statistics.median(_burst(calls[name])))
+            _burst(calls[name], _SHORTEST_WARM_UP)
+            medians[name].append(statistics.median(_burst(calls[name], _SHORTEST_BURST)))
     paces = [statistics.geometric_mean(each) for each in zip(*medians.values(), strict=True)]
     usual = statistics.median(paces)
     return {
@@ -50,10 +52,10 @@ def jitted_call(function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
     return lambda: jax.block_until_ready(jitted(*args))
 
 
-def _burst(call: Callable[[], Any]) -> list[float]:
+def _burst(call: Callable[[], Any], shortest: int) -> list[float]:
     burst = [_seconds(call)]
     while len(burst) < _LONGEST_BURST and sum(burst) < (
-        _SLOW_BURST_SECONDS if len(burst) < _SHORTEST_BURST else _BURST_SECONDS
+        _SLOW_BURST_SECONDS if len(burst) < shortest else _BURST_SECONDS
     ):
         burst.append(_seconds(call))
     return burst
