@@ -19,7 +19,7 @@ from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.line_drains import line_drain
 from jaxpack.lowering.nests import Nest, box_nests, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
-from jaxpack.lowering.thrashing import is_thrashing
+from jaxpack.lowering.thrashing import is_thrashing, stores_in_bursts
 
 
 def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -> list[Nest]:
@@ -32,7 +32,10 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     thrashes = is_thrashing(direct[0].block, cpu)
     if streams and _can_stream(direct[0]):
         return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
-    wants_lines = cpu.is_amd and (streams or thrashes)
+    # A wide tile reads hundreds of rows at once, which is slow if those crowd the cache too.
+    has_crowded_reads = boxes.crowding(direct[0].block.places("read")) > tuning.MOST_CROWDED_PIECES
+    prefers_runs = stores_in_bursts(cpu) and not has_crowded_reads
+    wants_lines = cpu.is_amd and (streams or (thrashes and not prefers_runs))
     if wants_lines and (lines := line_drain(box, direct[0].block, width, packs, cpu, streams)):
         nest, edges = lines
         return [
@@ -56,8 +59,12 @@ def _relayed(
     box: Box, width: int, packs: bool, cpu: Cpu, streams: bool, thrashes: bool
 ) -> tuple[list[Nest], Iterable[Box]] | None:
     """A relay for `box` or none, and the parts that are still to plan."""
-    size = tuning.STREAMED_RELAY if streams else tuning.RELAY
-    tile = relays.tile(boxes.merged(box), width, size)
+    if stores_in_bursts(cpu) and not streams:
+        tile = relays.wide_tile(boxes.merged(box), width)
+    else:
+        tile = relays.tile(
+            boxes.merged(box), width, tuning.STREAMED_RELAY if streams else tuning.RELAY
+        )
     if any(loop.padding for loop in box.loops) and not _reads_whole_lines(tile, width):
         # A padded loop is taken whole, and a long one leaves no room for the others.
         return [], boxes.without_padded_loop(box, writes_padding=packs)

@@ -34,11 +34,13 @@ class Hint(enum.IntFlag):
     STREAMS = 32
 
 
-def prefetched_sides(moved: int, cpu: Cpu) -> Hint:
+def prefetched_sides(moved: int, cpu: Cpu, is_relayed: bool = False) -> Hint:
     """For a plan that moves `moved` bytes in all."""
     if moved <= tuning.L2_CACHE:
         return Hint(0)
-    if moved <= tuning.LARGEST_CACHED_RESULT:
+    # A relay's stores come all at once, with no work to hide their misses.
+    is_exposed = is_relayed and cpu.amd_family >= ZEN_5
+    if moved <= (tuning.LARGEST_CACHED_RELAY if is_exposed else tuning.LARGEST_CACHED_RESULT):
         if cpu.is_amd:
             return Hint.READS
         if cpu.is_newer_intel:  # Its own prefetchers keep up with such reads.

@@ -15,6 +15,8 @@ def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> l
     """The free loops of `carving`, innermost first: tiled, then in the order of one side."""
     if block.is_zip or block.streams:
         return _around_whole_lines(carving, width, block.streams)
+    if follows == "read" and block.kind is not Kind.RELAY:
+        return _along_reads(carving, width)
     in_block = len(carving.taken)
     if not (carving.box.is_fill or block.is_long_run):
         write = _uncrowded_stream(carving, width, "write")
@@ -36,7 +38,7 @@ def gains_along_reads(block: Block, carving: Carving, width: int, cpu: Cpu) -> b
     return block.kind is Kind.INTERLEAVE and block.width < LANE and writes_lines
 
 
-def loops_along_reads(carving: Carving, width: int) -> list[Loop]:
+def _along_reads(carving: Carving, width: int) -> list[Loop]:
     """The outer loops still follow the writes, so that each thread has lines of its own."""
     in_block, streams = len(carving.taken), (tuning.STREAM, tuning.LONG_RUN)
     lengthen_streams(carving, width, tuning.CACHE_TILE, *streams, tuning.STREAM_GAP)

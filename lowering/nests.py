@@ -13,7 +13,7 @@ from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
-from jaxpack.lowering.loop_order import gains_along_reads, loops_along_reads, loops_around
+from jaxpack.lowering.loop_order import gains_along_reads, loops_around
 from jaxpack.lowering.options import block_options
 from jaxpack.lowering.rounds import MOST_WINDOWS, registers_for
 
@@ -117,11 +117,8 @@ def _cycles_per_point(nest: Nest, carving: Carving) -> float:
 
 def direct_nest(block: Block, carving: Carving, width: int, cpu: Cpu) -> Nest:
     """For a block that neither relays nor streams."""
-    if not gains_along_reads(block, carving, width, cpu):
-        return nest_around(block, carving, width)
-    block_bytes = width * carving.points()
-    loops = loops_along_reads(carving, width)
-    return Nest(block, carving.box.read, carving.box.write, tuple(loops), block_bytes)
+    along_reads = gains_along_reads(block, carving, width, cpu)
+    return nest_around(block, carving, width, "read" if along_reads else "write")
 
 
 def nest_around(block: Block, carving: Carving, width: int, follows: Side = "write") -> Nest:

@@ -27,27 +27,28 @@ def network_block(carving: Carving, width: int, packs: bool, cpu: Cpu) -> Block 
     square = _network(carving, width, packs, cpu, has_few_rows=False)
     if not (square and cpu.amd_family >= ZEN_5 and _gains_by_few_rows(square)):
         return square
-    if not _network(Carving(carving.box), width, packs, cpu, has_few_rows=True):
-        return square
     carving.restart()
-    return _network(carving, width, packs, cpu, has_few_rows=True)
+    if few_rows := _network(carving, width, packs, cpu, has_few_rows=True):
+        return few_rows
+    carving.restart()
+    return _network(carving, width, packs, cpu, has_few_rows=False)
 
 
 def _gains_by_few_rows(square: Block) -> bool:
     """Whether the usual block writes short stretches that crowd a cache set."""
     column, written = len(square.rows) * square.width, square.places("write")
-    if min(square.length, column) < tuning.CACHE_LINE:
-        return False
     most = tuning.MOST_CROWDED_PIECES if square.width == tuning.WORD else tuning.CACHE_WAYS
-    if crowding(written, tuning.CACHE_LINE) <= most:
+    is_crowded = crowding(written, tuning.CACHE_LINE) > most
+    if not is_crowded or min(square.length, column) < tuning.CACHE_LINE:
         return False
-    if square.width > tuning.WORD:
-        # Whole lanes in crowded rows do better in a permute.
-        is_wide = column > tuning.CROWDED_COLUMN and (square.width < LANE or square.kind is Kind.INTERLEAVE)
-        return is_wide or math.gcd(*written) % tuning.CACHE_LINE > 0
-    # Bytes need all of their 64 rows for a column of one line.
-    is_tall = square.kind is Kind.DEINTERLEAVE and len(written) > tuning.MOST_CROWDED_ROWS
-    return is_tall and square.width > 1
+    writes_rows = square.kind is Kind.DEINTERLEAVE
+    if square.width <= tuning.WORD:
+        # Bytes need all of their 64 rows for a column of one line.
+        return square.width > 1 and writes_rows and len(written) > tuning.MOST_CROWDED_ROWS
+    if math.gcd(*written) % tuning.CACHE_LINE:
+        return True
+    # Rows of whole lanes do better in a permute.
+    return column > tuning.CROWDED_COLUMN and not (writes_rows and square.width == LANE)
 
 
 def _network(
@@ -60,7 +61,7 @@ def _network(
         width *= carving.take(run, run.size, "write").size
     if carving.box.is_fill or LANE % width:
         return None
-    chains = _take_chains(carving, width, "write" if packs else "read", has_few_rows)
+    chains = _take_chains(carving, width, "write" if packs else "read", cpu, has_few_rows)
     padded = any(loop.padding for loop in carving.taken)
     read, write = _length(chains["read"], width), _length(chains["write"], width)
     sides: list[Side] = ["write", "read"]
@@ -77,7 +78,7 @@ def _network(
 
 
 def _take_chains(
-    carving: Carving, width: int, packed_side: Side, has_few_rows: bool
+    carving: Carving, width: int, packed_side: Side, cpu: Cpu, has_few_rows: bool
 ) -> dict[Side, list[Loop]]:
     """For each side, loops that are contiguous there. No loop serves both."""
     chains: dict[Side, list[Loop]] = {"read": [], "write": []}
@@ -101,7 +102,7 @@ def _take_chains(
             if more and more != loop:
                 across = max(across, min(across * more.size, square))
             goal = _chain_goal(carving, loop, side, width, count, across, square)
-        if loop and not loop.padding and count * 2 > goal:
+        if loop and not loop.padding and count * 2 > goal and cpu.amd_family >= ZEN_5:
             goal = count * _steps_to_whole_vectors(count * width)
         if loop is None or count * 2 > goal:
             growing.remove(side)

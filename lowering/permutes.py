@@ -6,6 +6,7 @@ tiles by their instructions for each byte, and takes the first that the rounds c
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -50,15 +51,25 @@ def permute_block(
     box: Box, width: int, packs: bool, narrowest: int
 ) -> tuple[Block, Carving] | None:
     """The fastest permute for a merged box, if it moves no unit under `narrowest` bytes."""
+    found = _search(box, width, packs, narrowest)
+    return found and (found[0], _carved(box, found[1]))
+
+
+@functools.lru_cache(maxsize=16)  # A box is planned again if it streams.
+def _search(box: Box, width: int, packs: bool, narrowest: int) -> tuple[Block, _Tile] | None:
     ranked = sorted(_candidates(box, width, packs), key=lambda each: each.cycles_per_byte)
     for candidate in ranked[: tuning.PERMUTE_TRIES]:
-        carving = Carving(box)
-        for loop, steps in candidate.tile.items():
-            carving.take_exactly(loop, steps)
-        unit, loops = _in_units(carving.taken, width)
+        unit, loops = _in_units(_carved(box, candidate.tile).taken, width)
         if unit >= narrowest and (block := _block(candidate, loops, unit, width, packs)):
-            return block, carving
+            return block, candidate.tile
     return None
+
+
+def _carved(box: Box, tile: _Tile) -> Carving:
+    carving = Carving(box)
+    for loop, steps in tile.items():
+        carving.take_exactly(loop, steps)
+    return carving
 
 
 def _candidates(box: Box, width: int, packs: bool) -> Iterator[_Candidate]:
@@ -71,7 +82,9 @@ def _candidates(box: Box, width: int, packs: bool) -> Iterator[_Candidate]:
         left_over = sum(loop.size % steps / loop.size for loop, steps in tile.items())
         per_byte = (1 + tuning.LEFTOVER_COST * left_over) / (writes[0].runs * writes[0].span)
         for read, write, tables in itertools.product(
-            _within(reads, registers - padding_rows), _within(writes, registers), table_counts(registers)
+            _within(reads, registers - padding_rows),
+            _within(writes, registers),
+            table_counts(registers),
         ):
             cycles = permute_cycles(read.windows + padding_rows, write.windows, tables)
             yield _Candidate(cycles * per_byte, tile, read, write, tables)
@@ -155,7 +168,16 @@ def _block(
     if indices is None:
         return None
     words = ints(indices.astype(f"u{unit}").ravel().view(np.int64))
-    return Block(Kind.PERMUTE, length, unit, row_length, ints(rows), ints(pieces), indices=words, tables=tables)
+    return Block(
+        Kind.PERMUTE,
+        length,
+        unit,
+        row_length,
+        ints(rows),
+        ints(pieces),
+        indices=words,
+        tables=tables,
+    )
 
 
 def _windows(places: np.ndarray, cover: _Cover, unit: int) -> tuple[np.ndarray, int]:

@@ -43,6 +43,20 @@ def tile(box: Box, width: int, size: int) -> Carving:
     return square
 
 
+def wide_tile(box: Box, width: int) -> Carving:
+    """A part of `box` whose written runs span many cache sets, however few they are."""
+    wide = Carving(box)
+    goals: dict[Side, int] = {"write": tuning.BURST_RELAY_WRITE, "read": tuning.BURST_RELAY_READ}
+    for side, goal in goals.items():
+        while (span := wide.span(side, width)) < goal and (loop := wide.next_loop(side, span)):
+            room = _SCRATCH // (width * wide.points())
+            steps = loop.size if loop.padding else min(loop.size, -(-goal // span), room)
+            if not 2 <= steps <= room:
+                break
+            wide.take_exactly(loop, steps)
+    return wide
+
+
 def grow(square: Carving, width: int, size: int) -> None:
     """Takes loops until `square` is such a part."""
     for stream in (math.isqrt(tuning.RELAY), size):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import PADDING_ROW
@@ -17,16 +15,13 @@ def is_thrashing(block: Block, cpu: Cpu) -> bool:
         return boxes.crowding(written) > tuning.CACHE_WAYS  # Its lines are written in parts.
     if not cpu.is_amd:  # On Skylake, a buffer gains nothing for the cases below.
         return False
-    stores_whole_lines = cpu.narrowest_permute and block.length >= tuning.CACHE_LINE
-    if stores_whole_lines and cpu.amd_family < ZEN_5:  # Zen 4 loses 20% by a buffer for these.
-        return False
-    if cpu.amd_family >= ZEN_5 and _straddles_crowded_lines(block, cpu):
-        return True
-    if block.kind is Kind.INTERLEAVE:
-        crowd = boxes.crowding(written, tuning.CACHE_LINE)
-        return _has_long_pieces(block) and crowd > tuning.MOST_CROWDED_PIECES
+    if stores_in_bursts(cpu):
+        burst = boxes.crowding(_one_pass(block, cpu), tuning.CACHE_LINE)
+        return burst > tuning.LONGEST_BURST or _has_crowded_columns(block)
+    if cpu.narrowest_permute and block.length >= tuning.CACHE_LINE:
+        return False  # Zen 4 loses 20% by a buffer for stores of whole lines.
     if block.kind is not Kind.DEINTERLEAVE:
-        return False
+        return _has_crowded_columns(block)
     if cpu.narrowest_permute:
         # The hint is enough, unless a pass has 16 rows even so.
         if block.width > 1 and Hint.FEW_ROWS in hints_for(block, False, cpu):
@@ -36,17 +31,23 @@ def is_thrashing(block: Block, cpu: Cpu) -> bool:
     return boxes.crowding(written) > tuning.MOST_CROWDED_ROWS
 
 
-def _straddles_crowded_lines(block: Block, cpu: Cpu) -> bool:
-    """Whether one pass leaves more lines half written than their cache set holds."""
+def stores_in_bursts(cpu: Cpu) -> bool:
+    """Whether the stores that miss in one cache set take turns, so that only their order counts."""
+    return cpu.amd_family >= ZEN_5 and cpu.narrowest_permute > 0
+
+
+def _one_pass(block: Block, cpu: Cpu) -> list[int]:
+    """The places that the kernel stores to before it moves on along any of them."""
     written = [place for place in block.places("write") if place != PADDING_ROW]
     if block.kind is Kind.DEINTERLEAVE:
-        column = LANE if Hint.FEW_ROWS in hints_for(block, False, cpu) else tuning.CACHE_LINE
-        written = written[: column // block.width]
-    elif not (block.kind is Kind.PERMUTE or _has_long_pieces(block)):
+        has_few_rows = Hint.FEW_ROWS in hints_for(block, False, cpu)
+        return written[: (LANE if has_few_rows else tuning.CACHE_LINE) // block.width]
+    if block.kind is Kind.INTERLEAVE:
+        return written[: tuning.CACHE_LINE // block.width]
+    return written if block.kind is Kind.PERMUTE else []
+
+
+def _has_crowded_columns(block: Block) -> bool:
+    if block.kind is not Kind.INTERLEAVE or len(block.rows) * block.width < tuning.CACHE_LINE:
         return False
-    is_unaligned = math.gcd(*written) % tuning.CACHE_LINE > 0
-    return is_unaligned and boxes.crowding(written, tuning.CACHE_LINE) > tuning.CACHE_WAYS
-
-
-def _has_long_pieces(block: Block) -> bool:
-    return block.kind is Kind.INTERLEAVE and len(block.rows) * block.width >= tuning.CACHE_LINE
+    return boxes.crowding(block.pieces, tuning.CACHE_LINE) > tuning.MOST_CROWDED_PIECES

@@ -102,6 +102,11 @@ STREAMED_RELAY = 12 << 10
 # bear more than pieces, because a pass writes only a few of them.
 MOST_CROWDED_PIECES = 16
 MOST_CROWDED_ROWS = 32
+# Zen 5 fills the lines of one cache set in turn. More stores in a row to one set are too slow.
+LONGEST_BURST = 8
+# It writes at full speed in runs across eight sets. Their relay reads pairs of lines.
+BURST_RELAY_WRITE = 512
+BURST_RELAY_READ = 128
 
 # Loop order.
 
@@ -127,6 +132,7 @@ FEWEST_LEAPS = 2
 UNFOLLOWED_ROWS = 64
 # Up to here an op's lines are often in the L3 cache, and newer cores prefetch one side only.
 LARGEST_CACHED_RESULT = 8 << 20
+LARGEST_CACHED_RELAY = 5 << 20
 
 # Threads and pages.
 

@@ -15,6 +15,10 @@ from tests.oracle import Spec
 DTYPES = [np.dtype(name) for name in ("u1", "u2", "u4", "u8", "c16")]
 PLAIN, PERMUTING, STREAMING = Cpu(), Cpu(narrowest_permute=1), Cpu(1, ZEN_5)
 AMD_AVX2 = Cpu(amd_family=ZEN_4)
+UNSHARED_PERMUTES = [
+    (Spec((40, *tile), (), (), (0, 2, 1)), dtype)
+    for tile, dtype in zip(((19, 32), (19, 17), (10, 22)), DTYPES[:3], strict=True)
+]
 
 
 def cases(seed, count):
@@ -57,6 +61,7 @@ def cases(seed, count):
     yield Spec((33, 500, 3), (0, 2), (16, 2)), DTYPES[0]  # And in a relay.
     yield Spec((33, 100, 8, 2), (0, 2), (4, 7)), DTYPES[0]
     yield Spec((64, 24, 3), (), (), (1, 0, 2)), DTYPES[0]  # Permutes of 16 registers.
+    yield from UNSHARED_PERMUTES
     yield Spec((14, 512), (0,), (7,)), DTYPES[0]  # Of 8.
     yield Spec((6, 1024), (0,), (2,)), DTYPES[0]  # And of 2.
     yield Spec((6, 1024), (0,), (2,)), DTYPES[1]

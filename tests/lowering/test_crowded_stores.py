@@ -20,6 +20,13 @@ FEW_ROWS = [
     (Spec((128, 1025), (0, 1), (64, 1)), 8),
     (Spec((128, 1025), (0, 1), (8, 1), (1, 0)), 8),
     (Spec((256, 2049), (0, 1), (2, 2), (1, 0)), 8),
+    (Spec((128, 1024), (0, 1), (32, 1)), 8),
+]
+BURSTS = [
+    (Spec((256, 4096), (0,), (64,)), 1),
+    (Spec((256, 4097), (1, 0), (128, 128)), 1),
+    (Spec((1024, 2048), (0, 1), (32, 1), (1, 0)), 2),
+    (Spec((197, 8192), (0, 1), (8, 1), (1, 0)), 1),  # Its padded loop is too long for the tile.
 ]
 
 
@@ -37,7 +44,7 @@ def test_a_store_that_straddles_lines_counts_in_both_sets():
 def test_a_crowded_network_writes_few_long_rows(spec, width):
     block = unpacking_block(spec, width, STREAMING)
     assert block.kind is Kind.DEINTERLEAVE
-    assert len(block.rows) * block.width == 64
+    assert len(block.rows) == {2: 32, 8: 16, 16: 8}[block.width]
     assert block.length == 128 * block.width
     assert unpacking_block(spec, width, OLDER) != block
 
@@ -46,12 +53,21 @@ def test_a_crowded_network_writes_few_long_rows(spec, width):
     ("spec", "width"),
     [
         (Spec((256, 2000), (0, 1), (64, 1)), 2),  # It is not crowded.
-        (Spec((256, 1025), (0, 1), (64, 1)), 4),
-        (Spec((128, 1024), (0, 1), (32, 1)), 8),  # Its rows are aligned.
+        (Spec((256, 1025), (0, 1), (64, 1)), 4),  # It has few rows already.
+        (Spec((128, 1024), (0, 1), (16, 1)), 8),
+        (Spec((120, 1280), (0,), (60,)), 4),  # Words bear 16 lines in a set.
     ],
 )
 def test_other_networks_keep_their_squares(spec, width):
     assert unpacking_block(spec, width, STREAMING) == unpacking_block(spec, width, OLDER)
+
+
+def test_a_transpose_of_words_halves_its_64_crowded_rows():
+    def shape(cpu):
+        block = interior(Spec((2048, 129), (), (), (1, 0)), 4, True, cpu).block
+        return len(block.rows), block.length
+
+    assert (shape(OLDER), shape(STREAMING)) == ((64, 128), (32, 512))
 
 
 def test_a_crowded_permute_gives_way_to_a_network():
@@ -62,9 +78,20 @@ def test_a_crowded_permute_gives_way_to_a_network():
     assert kind(4000, STREAMING) is kind(4096, OLDER) is Kind.PERMUTE
 
 
+@pytest.mark.parametrize(("spec", "width"), BURSTS)
+def test_a_pass_that_stores_to_one_set_is_relayed_in_runs_across_eight(spec, width):
+    drain = interior(spec, width, False, STREAMING).legs[-1].block
+    assert (drain.kind, drain.length) == (Kind.RUN, 512)
+    assert not interior(spec, width, False, OLDER).legs
+
+
+def test_a_pass_that_stores_to_two_sets_is_not_relayed():
+    assert not interior(Spec((256, 2048), (0,), (64,)), 1, False, STREAMING).legs
+
+
 @needs_native
-@pytest.mark.parametrize(("spec", "width"), FEW_ROWS)
-def test_few_long_rows_equal_the_index_loop(spec, width, monkeypatch):
+@pytest.mark.parametrize(("spec", "width"), FEW_ROWS + BURSTS)
+def test_plans_for_crowded_stores_equal_the_index_loop(spec, width, monkeypatch):
     monkeypatch.setattr(native, "cpu", lambda: STREAMING)
     jax.clear_caches()
     x, _, y = operands(spec, np.dtype(f"u{width}"))

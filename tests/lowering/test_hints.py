@@ -1,7 +1,14 @@
 from jaxpack.lowering import plan
 from jaxpack.lowering.cpu import ZEN_4, Cpu
 from jaxpack.lowering.hints import Hint, hints_for, prefetch_leap
-from tests.lowering.kernel_cases import PERMUTING, PLAIN, STREAMING, encoded_plan, layout_of
+from tests.lowering.kernel_cases import (
+    AMD_AVX2,
+    PERMUTING,
+    PLAIN,
+    STREAMING,
+    encoded_plan,
+    layout_of,
+)
 from tests.oracle import Spec
 
 BOTH = Hint.READS | Hint.WRITES
@@ -19,6 +26,16 @@ def test_only_large_arrays_prefetch_and_newer_cores_only_larger_ones_on_both_sid
     assert not any(sides(64))
     assert sides(1024) == [BOTH, Hint.WRITES, Hint.READS]
     assert sides(3072) == [BOTH] * 3
+
+
+def test_on_zen_5_a_relay_prefetches_its_writes_from_a_smaller_size():
+    def sides(rows, columns, cpu):
+        transposed = layout_of(Spec((rows, columns), (), (), (1, 0)))
+        assert plan.nests(transposed, 1, True, cpu)[0].legs
+        return Hint(int(encoded_plan(transposed, 1, True, cpu)[8])) & BOTH
+
+    assert sides(2048, 3072, STREAMING) == BOTH
+    assert sides(2048, 2048, STREAMING) == sides(2048, 3072, AMD_AVX2) == Hint.READS
 
 
 def test_other_hints_are_for_amd_cores_and_blocks_whose_reads_stay_in_cache():

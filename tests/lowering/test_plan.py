@@ -4,14 +4,16 @@ import pytest
 
 from jaxpack.lowering import plan
 from jaxpack.lowering.blocks import Kind
-from jaxpack.lowering.boxes import PADDING_ROW
-from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.boxes import PADDING_ROW, crowding
+from jaxpack.lowering.cpu import ZEN_4, Cpu
 from jaxpack.lowering.rounds import registers_for
 from tests.lowering.kernel_cases import (
     PERMUTING,
     PLAIN,
     STREAMING,
+    UNSHARED_PERMUTES,
     cases,
+    interior,
     layout_of,
     small_arrays_stream,
     without_zips,
@@ -158,6 +160,47 @@ def test_only_amd_cores_take_four_rounds_of_narrow_permutes_for_a_small_gain():
     assert kinds(panels, 2, True, STREAMING) == {Kind.PERMUTE}
 
 
+@pytest.mark.parametrize(("spec", "dtype"), UNSHARED_PERMUTES)
+def test_a_tile_that_shared_tables_cannot_move_gets_one_for_each_register(spec, dtype):
+    block = interior(spec, dtype.itemsize, cpu=STREAMING).block
+    assert (block.kind, block.width, block.tables) == (Kind.PERMUTE, dtype.itemsize, 16)
+
+
+def test_a_permute_shares_its_tables_if_it_can():
+    block = interior(Spec((1024, 64, 3, 3), (1, 0), (16, 2)), 2, cpu=STREAMING).block
+    assert (len(block.rows), block.tables) == (16, 2)
+
+
+@pytest.mark.parametrize(
+    ("spec", "width", "packs"),
+    [
+        (Spec((960, 1024), (0,), (64,), (1, 0)), 2, True),  # An interleave of whole lines.
+        (Spec((4096, 197), (1, 0), (6, 1), (1, 0)), 4, False),  # A permute whose reads crowd.
+    ],
+)
+def test_zen_5_follows_the_rows_that_are_read(spec, width, packs):
+    inner, older = (
+        interior(spec, width, packs, cpu).loops[0] for cpu in (STREAMING, Cpu(1, ZEN_4))
+    )
+    assert inner.read < inner.write
+    assert older.read > older.write
+
+
+def test_zen_5_repeats_a_short_column_until_it_fills_whole_vectors():
+    def rows(cpu):
+        return len(
+            interior(Spec((28, 32, 2, 256), (0,), (7,), (0, 3, 1, 2)), 1, cpu=cpu).block.rows
+        )
+
+    assert (rows(PERMUTING), rows(STREAMING)) == (56, 448)
+
+
+def test_columns_of_part_of_a_line_do_not_all_fall_in_one_cache_set():
+    block = interior(Spec((15, 128, 452), (2, 0), (3, 16), (2, 1, 0)), 2, cpu=PERMUTING).block
+    assert block.kind is Kind.INTERLEAVE
+    assert crowding(block.pieces) <= 16
+
+
 def test_a_loop_is_split_only_to_put_another_between_its_parts():
     (nest,) = plan.nests(layout_of(Spec((1024, 1024), (0, 1), (16, 1))), 4, True, PLAIN)
     assert [loop.size for loop in nest.loops] == [8, 64]
@@ -230,10 +273,14 @@ def test_the_kernel_tests_reach_every_variant():
         blocks, newer = blocks_for(PLAIN), blocks_for(STREAMING)
     assert {block.kind for block in blocks + newer} == set(Kind) - {Kind.ZIP, Kind.UNZIP}
     assert {
-        (b.width, registers_for(max(len(b.rows), len(b.pieces))))
+        (b.width, registers_for(max(len(b.rows), len(b.pieces))), b.tables)
         for b in newer
         if b.kind is Kind.PERMUTE
-    } == {(width, registers) for width in (1, 2, 4) for registers in (2, 4, 8, 16)}
+    } == {
+        (width, *counts)
+        for width in (1, 2, 4)
+        for counts in ((2, 2), (4, 4), (8, 8), (16, 2), (16, 16))
+    }
     assert {min(b.width, 7) for b in blocks if b.kind is Kind.SHUFFLE} == set(range(1, 8))
     gathers = {(b.length - 1).bit_length() for b in blocks if b.kind is Kind.GATHER}
     assert gathers == {0, 1, 2, 3, 4}
