@@ -62,9 +62,8 @@ def _relayed(
     if stores_in_bursts(cpu) and not streams:
         tile = relays.wide_tile(boxes.merged(box), width)
     else:
-        tile = relays.tile(
-            boxes.merged(box), width, tuning.STREAMED_RELAY if streams else tuning.RELAY
-        )
+        size = tuning.STREAMED_RELAY if streams else tuning.RELAY
+        tile = relays.tile(boxes.merged(box), width, size)
     if any(loop.padding for loop in box.loops) and not _reads_whole_lines(tile, width):
         # A padded loop is taken whole, and a long one leaves no room for the others.
         return [], boxes.without_padded_loop(box, writes_padding=packs)

@@ -132,6 +132,7 @@ FEWEST_LEAPS = 2
 UNFOLLOWED_ROWS = 64
 # Up to here an op's lines are often in the L3 cache, and newer cores prefetch one side only.
 LARGEST_CACHED_RESULT = 8 << 20
+# Zen 5 prefetches both sides of a relay from here. In smaller arrays that costs 5%.
 LARGEST_CACHED_RELAY = 5 << 20
 
 # Threads and pages.
