@@ -32,10 +32,7 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     thrashes = is_thrashing(direct[0].block, cpu)
     if streams and _can_stream(direct[0]):
         return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
-    # A wide tile reads hundreds of rows at once, which is slow if those crowd the cache too.
-    has_crowded_reads = boxes.crowding(direct[0].block.places("read")) > tuning.MOST_CROWDED_PIECES
-    prefers_runs = stores_in_bursts(cpu) and not has_crowded_reads
-    wants_lines = cpu.is_amd and (streams or (thrashes and not prefers_runs))
+    wants_lines = cpu.is_amd and (streams or (thrashes and not _prefers_runs(direct[0].block, cpu)))
     if wants_lines and (lines := line_drain(box, direct[0].block, width, packs, cpu, streams)):
         nest, edges = lines
         return [
@@ -53,6 +50,12 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     found += (nest for part in rest for nest in drained_nests(part, width, packs, cpu, footprint))
     is_cheap = total_cycles(found) < total_cycles(direct) + tuning.STREAMING_GAIN * size
     return found if thrashes or is_cheap else direct
+
+
+def _prefers_runs(block: Block, cpu: Cpu) -> bool:
+    """A wide tile reads hundreds of rows at once, which is slow if those crowd the cache too."""
+    has_crowded_reads = boxes.crowding(block.places("read")) > tuning.MOST_CROWDED_PIECES
+    return stores_in_bursts(cpu) and not has_crowded_reads
 
 
 def _relayed(
