@@ -96,6 +96,7 @@ def total_cycles(nests: Iterable[Nest]) -> float:
 
 
 def box_nests(whole: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[Nest]:
+    """The nest for the bulk of the box comes first, and those of its edges and padding follow."""
     pending = [whole]
     while pending:
         box = boxes.merged(pending.pop())
@@ -104,7 +105,7 @@ def box_nests(whole: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[Nest]:
             for block, carving in block_options(box, width, packs, cpu)
         ]
         if not options:
-            pending += boxes.without_padded_loop(box, writes_padding=packs)
+            pending += reversed(list(boxes.without_padded_loop(box, writes_padding=packs)))
             continue
         nest, carving = min(options, key=lambda option: _cycles_per_point(*option))
         yield nest
