@@ -10,8 +10,10 @@ import numpy as np
 
 from jaxpack.lowering import tuning
 from jaxpack.lowering.boxes import Side
+from jaxpack.lowering.rounds import WINDOW, registers_for
 
 LANE = 16
+SCRATCH = 32 << 10  # kScratchBytes in kernels/nest.h.
 
 
 class Kind(enum.IntEnum):
@@ -61,12 +63,21 @@ class Block:
     pieces: tuple[int, ...] = ()
     lines: tuple[int, ...] = ()
     indices: tuple[int, ...] = ()
-    tables: int = 0  # Of such indices, in each round.
     streams: bool = False  # Whether a zip or a permute writes past the caches.
 
     @property
     def is_zip(self) -> bool:
         return self.kind in (Kind.ZIP, Kind.UNZIP)
+
+    @property
+    def is_streamed(self) -> bool:
+        return self.streams or self.kind is Kind.STREAM
+
+    @property
+    def tables(self) -> int:
+        """How many tables of `indices` each round of a permute has."""
+        rounds = registers_for(max(len(self.rows), len(self.pieces))).bit_length() - 1
+        return len(self.indices) * np.int64().itemsize // (rounds * WINDOW)
 
     @property
     def is_long_run(self) -> bool:

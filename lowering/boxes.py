@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -34,15 +34,19 @@ class Box(NamedTuple):
     loops: tuple[Loop, ...]
     is_fill: bool = False
 
+    @property
+    def has_padding(self) -> bool:
+        return any(loop.padding for loop in self.loops)
+
     def points(self) -> int:
         return math.prod(loop.size for loop in self.loops)
 
 
-def pack_boxes(layout: Layout, width: int) -> Iterator[Box]:
-    """Boxes that write each element of the packed array once."""
+def factor_loops(layout: Layout, width: int) -> dict[Factor, Loop]:
+    """Each factor as a loop that reads the source and writes the packed array."""
     source_strides = strides(layout.shape, width)
     packed_strides = strides([factor.size for factor in layout.factors], width)
-    whole = {
+    return {
         factor: Loop(
             factor.size,
             source_strides[factor.dim] * extent(layout.splits[factor.dim][factor.level + 1 :]),
@@ -50,6 +54,15 @@ def pack_boxes(layout: Layout, width: int) -> Iterator[Box]:
         )
         for factor, stride in zip(layout.factors, packed_strides, strict=True)
     }
+
+
+def pack_boxes(layout: Layout, width: int) -> Iterator[Box]:
+    """Boxes that write each element of the packed array once."""
+    return strided_boxes(layout, factor_loops(layout, width))
+
+
+def strided_boxes(layout: Layout, whole: Mapping[Factor, Loop]) -> Iterator[Box]:
+    """The same for arrays in which the factors have the strides of these loops."""
     # A box keeps the padding of its last cut beside its elements, so let that
     # be the one whose padding comes in the shortest runs.
     dims = sorted(layout.padded_dims, key=lambda dim: -whole[layout.splits[dim][-1]].write)
@@ -64,10 +77,10 @@ def pack_boxes(layout: Layout, width: int) -> Iterator[Box]:
             parts = [piece for part in parts for piece in _without_long_padding(part)]
         cut = [piece for box in copies for part in parts for piece in _extended(box, part)]
         rest = uncut(factor for factor in layout.factors if factor.dim not in dims[: done + 1])
-        yield from (_joined(box, rest) for box in cut if box.is_fill)
+        yield from (joined(box, rest) for box in cut if box.is_fill)
         copies = [box for box in cut if not box.is_fill]
     rest = uncut(factor for factor in layout.factors if factor.dim not in dims)
-    yield from (_joined(box, rest) for box in copies)
+    yield from (joined(box, rest) for box in copies)
 
 
 def unpack_boxes(layout: Layout, width: int) -> Iterator[Box]:
@@ -105,18 +118,18 @@ def merged(box: Box) -> Box:
 
 def merged_neighbours(loops: Iterable[Loop]) -> list[Loop]:
     """Joins each loop that continues the one before it on both sides. The order stays."""
-    joined: list[Loop] = []
+    kept: list[Loop] = []
     for loop in loops:
-        inner = joined[-1] if joined else None
+        inner = kept[-1] if kept else None
         if (
             inner
             and not inner.padding
             and loop[1:3] == (inner.size * inner.read, inner.size * inner.write)
         ):
-            joined[-1] = Loop(inner.size * loop.size, *inner[1:3], inner.size * loop.padding)
+            kept[-1] = Loop(inner.size * loop.size, *inner[1:3], inner.size * loop.padding)
         else:
-            joined.append(loop)
-    return joined
+            kept.append(loop)
+    return kept
 
 
 def seen_from(side: Side, loop: Loop, packs: bool) -> Loop:
@@ -155,8 +168,8 @@ def strides(shape: Sequence[int], width: int) -> list[int]:
 
 def _in_one_piece(dim: Box) -> Sequence[Loop]:
     """One loop for a dimension whose tiles lie end to end, so that its last tile is no edge."""
-    joined = merged(dim).loops
-    return joined if len(joined) == 1 else dim.loops
+    loops = merged(dim).loops
+    return loops if len(loops) == 1 else dim.loops
 
 
 def _cut_dim(loops: Sequence[Loop], size: int) -> Iterator[Box]:
@@ -186,12 +199,11 @@ def _without_long_padding(box: Box) -> Iterable[Box]:
 
 def _extended(box: Box, part: Box) -> Iterator[Box]:
     """`box` with the loops of one more dimension, in pieces that have at most one padded loop."""
-    is_padded = any(loop.padding for loop in part.loops)
-    for piece in without_padded_loop(box, writes_padding=True) if is_padded else [box]:
-        yield _joined(piece, part)
+    for piece in without_padded_loop(box, writes_padding=True) if part.has_padding else [box]:
+        yield joined(piece, part)
 
 
-def _joined(first: Box, second: Box) -> Box:
+def joined(first: Box, second: Box) -> Box:
     loops, is_fill = first.loops + second.loops, first.is_fill or second.is_fill
     if is_fill:
         loops = tuple(loop._replace(padding=0) for loop in loops)

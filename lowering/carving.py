@@ -13,10 +13,7 @@ class Carving:
 
     def __init__(self, box: Box) -> None:
         self.box = box
-        self.restart()
-
-    def restart(self) -> None:
-        self.free = list(self.box.loops)
+        self.free = list(box.loops)
         self.taken: list[Loop] = []
         self.leftovers: list[Box] = []
 
@@ -38,6 +35,9 @@ class Carving:
             if _continues(stride, width, gap):
                 width = max(width, stride * size)
         return width
+
+    def has_free_padding(self) -> bool:
+        return any(loop.padding for loop in self.free)
 
     def points(self) -> int:
         return math.prod(loop.size for loop in self.taken)

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 
 from jaxpack.lowering import boxes, relays, tuning
 from jaxpack.lowering.blocks import Block, Kind
-from jaxpack.lowering.boxes import Box, Side
+from jaxpack.lowering.boxes import Box
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.line_drains import line_drain
@@ -67,7 +67,7 @@ def _relayed(
     else:
         size = tuning.STREAMED_RELAY if streams else tuning.RELAY
         tile = relays.tile(boxes.merged(box), width, size)
-    if any(loop.padding for loop in box.loops) and not _reads_whole_lines(tile, width):
+    if box.has_padding and not _reads_whole_lines(tile, width):
         # A padded loop is taken whole, and a long one leaves no room for the others.
         return [], boxes.without_padded_loop(box, writes_padding=packs)
     order = sorted(tile.taken, key=lambda loop: loop.write)
@@ -79,9 +79,7 @@ def _relayed(
     if is_streamed:
         runs = list(map(_streamed, runs))
     legs = unrelayed_nests(fill, width, packs, cpu), runs
-    # Streamed lines may land anywhere, so the loops can follow the reads.
-    follows: Side = "read" if is_streamed else "write"
-    return [relays.relay(tile, width, width * drain.points(), *legs, follows)], tile.leftovers
+    return [relays.relay(tile, width, width * drain.points(), *legs)], tile.leftovers
 
 
 def repays_streaming(footprint: int, cpu: Cpu) -> bool:

@@ -6,7 +6,6 @@ None of this changes a result.
 from __future__ import annotations
 
 import enum
-import math
 
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Block, Kind
@@ -82,8 +81,7 @@ def prefetch_leap(nest: Nest, cpu: Cpu) -> tuple[int, int]:
 
 
 def _prefetch_distance(nest: Nest, cpu: Cpu) -> int:
-    moved = nest.block_bytes * math.prod(loop.size for loop in nest.loops)
-    if moved > tuning.LARGEST_CACHED_RESULT:
+    if nest.moved > tuning.LARGEST_CACHED_RESULT:
         return tuning.MEMORY_PREFETCH_DISTANCE
     is_fast = nest.block.is_long_run and cpu.amd_family >= ZEN_5
     return tuning.FAST_PREFETCH_DISTANCE if is_fast else tuning.PREFETCH_DISTANCE

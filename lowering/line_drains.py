@@ -11,8 +11,10 @@ from jaxpack.lowering.blocks import Block, Kind
 from jaxpack.lowering.boxes import Box, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import ZEN_5, Cpu
+from jaxpack.lowering.loop_order import Order
 from jaxpack.lowering.nests import Nest, nest_around
 from jaxpack.lowering.permutes import permute_block
+from jaxpack.lowering.thrashing import stores_in_bursts
 from jaxpack.lowering.zips import take_span, zip_block
 
 _WORD = 8  # Bytes. Eight lines of such words fit the registers.
@@ -51,8 +53,7 @@ def _zips(box: Box, direct: Block, width: int, cpu: Cpu, streams: bool) -> _Rout
             return None
         return _nest(block, carving, width, streams), carving.leftovers
     moves_bytes = direct.kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE) and direct.width == 1
-    is_exact = not any(loop.padding for loop in box.loops)
-    return _two_zips(box, streams) if moves_bytes and is_exact else None
+    return _byte_relay(box, cpu, streams) if moves_bytes and not box.has_padding else None
 
 
 def _streams_too_many_rows(block: Block, carving: Carving, width: int, cpu: Cpu) -> bool:
@@ -63,8 +64,8 @@ def _streams_too_many_rows(block: Block, carving: Carving, width: int, cpu: Cpu)
     return has_long_reads and boxes.crowding(block.places("write")) >= tuning.CROWDED_STREAMS
 
 
-def _two_zips(box: Box, streams: bool) -> _Route | None:
-    """A relay for bytes, of which one zip would need up to 64 lines.
+def _byte_relay(box: Box, cpu: Cpu, streams: bool) -> _Route | None:
+    """For bytes, of which one zip would need up to 64 lines.
 
     The first leg joins the bytes of a few rows into words, and the second transposes those.
     """
@@ -76,13 +77,23 @@ def _two_zips(box: Box, streams: bool) -> _Route | None:
     if not all(take_span(tile, 1, side, span) for side, span in spans.items()):
         return None
     order = tile.taken[:in_word] + sorted(tile.taken[in_word:], key=lambda loop: loop.read)
-    fill, drain = (Carving(boxes.merged(leg)) for leg in relays.leg_boxes(order, 1, packs=True))
-    if not ((first := zip_block(fill, 1)) and (second := zip_block(drain, 1))):
+    fill, drain = (_leg(leg, cpu, streams) for leg in relays.leg_boxes(order, 1, packs=True))
+    if not (fill and drain):
         return None
-    legs = [_nest(first, fill, 1, False)], [_nest(second, drain, 1, streams)]
-    follows: Side = "read" if streams else "write"
-    return relays.relay(tile, 1, tile.points(), *legs, follows), tile.leftovers
+    legs = [_nest(*fill, 1, False)], [_nest(*drain, 1, streams)]
+    return relays.relay(tile, 1, tile.points(), *legs), tile.leftovers
+
+
+def _leg(box: Box, cpu: Cpu, streams: bool) -> tuple[Block, Carving] | None:
+    """A zip. Within the L3 cache, Zen 5 is faster with the wider vectors of a permute."""
+    carving = Carving(boxes.merged(box))
+    if not (block := zip_block(carving, 1)):
+        return None
+    may_permute = stores_in_bursts(cpu) and not streams
+    permuted = may_permute and permute_block(carving.box, 1, True, cpu.narrowest_permute)
+    return permuted or (block, carving)
 
 
 def _nest(block: Block, carving: Carving, width: int, streams: bool) -> Nest:
-    return nest_around(dataclasses.replace(block, streams=streams), carving, width)
+    block = dataclasses.replace(block, streams=streams)
+    return nest_around(block, carving, width, Order.SHORTER_STREAM)

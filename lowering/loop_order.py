@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
 
 from jaxpack.lowering import boxes, tuning
@@ -11,26 +12,44 @@ from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 
 
-def loops_around(block: Block, carving: Carving, width: int, follows: Side) -> list[Loop]:
-    """The free loops of `carving`, innermost first: tiled, then in the order of one side."""
-    if block.is_zip or block.streams:
+class Order(enum.Enum):
+    """What the loops around a block follow, once they are tiled for the caches."""
+
+    WRITES = enum.auto()
+    READS = enum.auto()  # For streamed lines, which may land anywhere.
+    INNER_READS = enum.auto()  # The outer loops follow the writes, so threads share no lines.
+    SHORTER_STREAM = enum.auto()  # For a block that uses up its lines.
+
+
+def direct_order(block: Block, carving: Carving, width: int, cpu: Cpu) -> Order:
+    """For a block that neither relays nor streams."""
+    if block.is_zip:
+        return Order.SHORTER_STREAM
+    gains = cpu.amd_family >= ZEN_5 and _leaves_rows_half_read(block, carving, width)
+    return Order.INNER_READS if gains else Order.WRITES
+
+
+def loops_around(block: Block, carving: Carving, width: int, order: Order) -> list[Loop]:
+    """The free loops of `carving`, innermost first."""
+    if order is Order.SHORTER_STREAM:
         return _around_whole_lines(carving, width, block.streams)
-    if follows == "read" and block.kind is not Kind.RELAY:
-        return _along_reads(carving, width)
     in_block = len(carving.taken)
+    if order is Order.INNER_READS:
+        streams = tuning.STREAM, tuning.LONG_RUN
+        lengthen_streams(carving, width, tuning.CACHE_TILE, *streams, tuning.STREAM_GAP)
+        return _ordered(carving, in_block, inner="read", outer="write")
     if not (carving.box.is_fill or block.is_long_run):
         write = _uncrowded_stream(carving, width, "write")
         # Where writes are cut short, long reads would leave too many of their rows open.
         read = min(tuning.STREAM, 2 * write) if block.kind is Kind.PERMUTE else tuning.STREAM
         lengthen_streams(carving, width, tuning.CACHE_TILE, read, write, tuning.STREAM_GAP)
-    loops = _ordered(carving, in_block, inner=follows, outer=follows)
+    side: Side = "read" if order is Order.READS else "write"
+    loops = _ordered(carving, in_block, inner=side, outer=side)
     return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
 
 
-def gains_along_reads(block: Block, carving: Carving, width: int, cpu: Cpu) -> bool:
-    """Whether following the writes would keep too many rows of the operand half read."""
-    if cpu.amd_family < ZEN_5:
-        return False
+def _leaves_rows_half_read(block: Block, carving: Carving, width: int) -> bool:
+    """Whether following the writes would keep too many rows of the operand open."""
     if block.kind is Kind.PERMUTE:
         read, write = (_uncrowded_stream(carving, width, side) for side in ("read", "write"))
         return write < read == tuning.STREAM
@@ -38,15 +57,8 @@ def gains_along_reads(block: Block, carving: Carving, width: int, cpu: Cpu) -> b
     return block.kind is Kind.INTERLEAVE and block.width < LANE and writes_lines
 
 
-def _along_reads(carving: Carving, width: int) -> list[Loop]:
-    """The outer loops still follow the writes, so that each thread has lines of its own."""
-    in_block, streams = len(carving.taken), (tuning.STREAM, tuning.LONG_RUN)
-    lengthen_streams(carving, width, tuning.CACHE_TILE, *streams, tuning.STREAM_GAP)
-    return _ordered(carving, in_block, inner="read", outer="write")
-
-
 def _around_whole_lines(carving: Carving, width: int, streams: bool) -> list[Loop]:
-    """Such a block uses up its lines, so its shorter stream grows to its full length first."""
+    """The shorter stream grows to its full length first."""
     in_block = len(carving.taken)
     if streams:  # Streamed lines may land anywhere, so the loops can soon follow the reads.
         goals: dict[Side, int] = {"write": tuning.STREAMED_STRETCH}

@@ -10,10 +10,10 @@ import numpy as np
 
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind
-from jaxpack.lowering.boxes import Box, Loop, Side
+from jaxpack.lowering.boxes import Box, Loop
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
-from jaxpack.lowering.loop_order import gains_along_reads, loops_around
+from jaxpack.lowering.loop_order import Order, direct_order, loops_around
 from jaxpack.lowering.options import block_options
 from jaxpack.lowering.rounds import MOST_WINDOWS, registers_for
 
@@ -28,6 +28,14 @@ class Nest:
     loops: tuple[Loop, ...]  # Innermost first.
     block_bytes: int
     legs: tuple[Nest, ...] = ()  # Of a relay.
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(loop.size for loop in self.loops)
+
+    @property
+    def moved(self) -> int:
+        return self.blocks * self.block_bytes
 
     def cycles(self) -> float:
         """A rough cost of the instructions, which leaves out waiting for memory."""
@@ -72,7 +80,10 @@ def _network_cycles(block: Block) -> float:
 
 
 def _uses_one_lane_of_crowded_lines(block: Block) -> bool:
-    is_one_lane = block.bytes_in_a_row() == LANE
+    column = len(block.rows) * block.width
+    # The kernel has no square for a short column that fills no whole vectors.
+    is_uneven = LANE < column < tuning.SHORTEST_UNEVEN_SQUARE and column % (2 * LANE) > 0
+    is_one_lane = block.bytes_in_a_row() == LANE or (is_uneven and block.width < tuning.WORD)
     return is_one_lane and boxes.crowding(block.pieces) > tuning.MOST_CROWDED_PIECES
 
 
@@ -117,14 +128,12 @@ def _cycles_per_point(nest: Nest, carving: Carving) -> float:
 
 
 def direct_nest(block: Block, carving: Carving, width: int, cpu: Cpu) -> Nest:
-    """For a block that neither relays nor streams."""
-    along_reads = gains_along_reads(block, carving, width, cpu)
-    return nest_around(block, carving, width, "read" if along_reads else "write")
+    return nest_around(block, carving, width, direct_order(block, carving, width, cpu))
 
 
-def nest_around(block: Block, carving: Carving, width: int, follows: Side = "write") -> Nest:
+def nest_around(block: Block, carving: Carving, width: int, order: Order = Order.WRITES) -> Nest:
     block_bytes = width * carving.points()
-    loops = loops_around(block, carving, width, follows)
+    loops = loops_around(block, carving, width, order)
     return Nest(block, carving.box.read, carving.box.write, tuple(loops), block_bytes)
 
 

@@ -12,6 +12,7 @@ from jaxpack.lowering.blocks import LANE, Block, Kind, ints
 from jaxpack.lowering.boxes import (
     OTHER_SIDE,
     PADDING_ROW,
+    Box,
     Loop,
     Side,
     cache_lines,
@@ -22,16 +23,18 @@ from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 
 
-def network_block(carving: Carving, width: int, packs: bool, cpu: Cpu) -> Block | None:
+def network_block(box: Box, width: int, packs: bool, cpu: Cpu) -> tuple[Block, Carving] | None:
     """A register transpose, for runs of 1, 2, 4, 8 or 16 bytes."""
-    square = _network(carving, width, packs, cpu, has_few_rows=False)
-    if not (square and cpu.amd_family >= ZEN_5 and _gains_by_few_rows(square)):
-        return square
-    carving.restart()
-    if few_rows := _network(carving, width, packs, cpu, has_few_rows=True):
-        return few_rows
-    carving.restart()
-    return _network(carving, width, packs, cpu, has_few_rows=False)
+
+    def carved(has_few_rows: bool) -> tuple[Block, Carving] | None:
+        carving = Carving(box)
+        block = _network(carving, width, packs, cpu, has_few_rows)
+        return (block, carving) if block else None
+
+    square = carved(has_few_rows=False)
+    if square and cpu.amd_family >= ZEN_5 and _gains_by_few_rows(square[0]):
+        return carved(has_few_rows=True) or square
+    return square
 
 
 def _gains_by_few_rows(square: Block) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 
 from jaxpack.lowering import tuning
@@ -22,15 +21,17 @@ def block_options(box: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[tuple
     if not cpu.narrowest_permute and (block := zip_block(carving, width)) and is_fastest(block):
         yield block, carving
         return
-    network = functools.partial(network_block, cpu=cpu)
-    for carve in (network, shuffle_block, _gather, _run):
+    network = network_block(box, width, packs, cpu)
+    if network and not network[1].has_free_padding():
+        yield network
+        if network[0].length * len(network[0].rows) >= tuning.SMALLEST_NETWORK:
+            return
+    for carve in (shuffle_block, _gather, _run):
         carving = Carving(box)
         block = carve(carving, width, packs)
-        if block and not any(loop.padding for loop in carving.free):
+        if block and not carving.has_free_padding():
             yield block, carving
-            if carve is _gather or (
-                carve is network and block.length * len(block.rows) >= tuning.SMALLEST_NETWORK
-            ):
+            if carve is _gather:
                 return
 
 

@@ -73,7 +73,7 @@ def _carved(box: Box, tile: _Tile) -> Carving:
 
 
 def _candidates(box: Box, width: int, packs: bool) -> Iterator[_Candidate]:
-    padding_rows = int(packs and any(loop.padding for loop in box.loops))
+    padding_rows = int(packs and box.has_padding)
     for tile in _tiles(box, width, packs):
         reads, writes = (_covers(tile, side, width, packs) for side in ("read", "write"))
         registers = registers_for(max(reads[0].windows + padding_rows, writes[0].windows))
@@ -168,16 +168,7 @@ def _block(
     if indices is None:
         return None
     words = ints(indices.astype(f"u{unit}").ravel().view(np.int64))
-    return Block(
-        Kind.PERMUTE,
-        length,
-        unit,
-        row_length,
-        ints(rows),
-        ints(pieces),
-        indices=words,
-        tables=tables,
-    )
+    return Block(Kind.PERMUTE, length, unit, row_length, ints(rows), ints(pieces), indices=words)
 
 
 def _windows(places: np.ndarray, cover: _Cover, unit: int) -> tuple[np.ndarray, int]:

@@ -15,8 +15,9 @@ from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.drains import drained_nests, repays_streaming
 from jaxpack.lowering.hints import Hint, hints_for, prefetch_leap, prefetched_sides
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
-from jaxpack.lowering.row_relays import row_relays
 from jaxpack.lowering.row_shuffles import row_shuffles
+from jaxpack.lowering.section_relays import faster_sections
+from jaxpack.lowering.stalls import cycles_with_stalls, sharing_stalls
 
 _FORMAT = 2  # kFormat in kernels/plan.cc.
 
@@ -66,8 +67,9 @@ def nests(
         return nests(layout, width, packs, cpu, False)  # The same plan, which may be cached.
     parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
     found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, footprint)]
-    if moved >= tuning.RELAY and total_cycles(found) > tuning.SLOW_SHORT_ROWS * moved:
-        found = min(found, row_relays(layout, width, packs, cpu) or found, key=total_cycles)
+    if moved >= tuning.RELAY:
+        cycles = cycles_with_stalls(found, cpu) + sum(sharing_stalls(box, width) for box in parts)
+        found = faster_sections(layout, width, packs, cpu, cycles) or found
     shuffles = moved >= tuning.RELAY and row_shuffles(layout, width, packs, cpu)
     if shuffles and total_cycles(shuffles) * tuning.ROW_SHUFFLE_COST < total_cycles(found):
         found = shuffles

@@ -12,14 +12,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Block, Kind
-from jaxpack.lowering.boxes import Box, Loop, Side
+from jaxpack.lowering.blocks import SCRATCH, Block, Kind
+from jaxpack.lowering.boxes import Box, Loop
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
-from jaxpack.lowering.loop_order import lengthen_streams
+from jaxpack.lowering.loop_order import Order, lengthen_streams
 from jaxpack.lowering.nests import Nest, box_nests, nest_around, total_cycles
-
-_SCRATCH = 32 << 10  # kScratchBytes in kernels/nest.h.
 
 
 def two_leg_relay(box: Box, width: int, cpu: Cpu) -> tuple[Nest, list[Box]] | None:
@@ -33,7 +31,7 @@ def two_leg_relay(box: Box, width: int, cpu: Cpu) -> tuple[Nest, list[Box]] | No
         for fill, drain in (leg_boxes(order, width, True) for order in orders)
     )
     legs = min(options, key=lambda legs: total_cycles(legs[0] + legs[1]))
-    return relay(square, width, width * square.points(), *legs, "write"), square.leftovers
+    return relay(square, width, width * square.points(), *legs), square.leftovers
 
 
 def tile(box: Box, width: int, size: int) -> Carving:
@@ -46,14 +44,8 @@ def tile(box: Box, width: int, size: int) -> Carving:
 def wide_tile(box: Box, width: int) -> Carving:
     """A part of `box` whose written runs span many cache sets, however few they are."""
     wide = Carving(box)
-    goals: dict[Side, int] = {"write": tuning.BURST_RELAY_WRITE, "read": tuning.BURST_RELAY_READ}
-    for side, goal in goals.items():
-        while (span := wide.span(side, width)) < goal and (loop := wide.next_loop(side, span)):
-            room = _SCRATCH // (width * wide.points())
-            steps = loop.size if loop.padding else min(loop.size, -(-goal // span), room)
-            if not 2 <= steps <= room:
-                break
-            wide.take_exactly(loop, steps)
+    for read in (0, tuning.BURST_RELAY_READ):
+        lengthen_streams(wide, width, SCRATCH, read, tuning.BURST_RELAY_WRITE)
     return wide
 
 
@@ -67,7 +59,7 @@ def grow(square: Carving, width: int, size: int) -> None:
 
 
 def fits(tile: Carving, width: int) -> bool:
-    return width * tile.points() <= _SCRATCH and not any(loop.padding for loop in tile.free)
+    return width * tile.points() <= SCRATCH and not tile.has_free_padding()
 
 
 def leg_boxes(order: Sequence[Loop], width: int, packs: bool) -> tuple[Box, Box]:
@@ -79,11 +71,10 @@ def leg_boxes(order: Sequence[Loop], width: int, packs: bool) -> tuple[Box, Box]
     return Box(0, 0, tuple(fill)), Box(0, 0, tuple(drain))
 
 
-def relay(
-    tile: Carving, width: int, size: int, fill: list[Nest], drain: list[Nest], follows: Side
-) -> Nest:
+def relay(tile: Carving, width: int, size: int, fill: list[Nest], drain: list[Nest]) -> Nest:
     """The loops around `tile`, which passes through `size` bytes of scratch."""
-    nest = nest_around(Block(Kind.RELAY, size, len(fill), len(drain)), tile, width, follows)
+    order = Order.READS if drain[0].block.is_streamed else Order.WRITES
+    nest = nest_around(Block(Kind.RELAY, size, len(fill), len(drain)), tile, width, order)
     return dataclasses.replace(nest, legs=(*fill, *drain))
 
 

@@ -19,7 +19,7 @@ def fastest_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
     fastest, size = unrelayed_nests(box, width, packs, cpu), width * box.points()
     if box.is_fill or size < tuning.RELAY or total_cycles(fastest) < tuning.SLOW_BLOCK * size:
         return fastest
-    if any(loop.padding for loop in box.loops):
+    if box.has_padding:
         nests, rest = [], list(boxes.without_padded_loop(box, writes_padding=packs))
     elif relay := two_leg_relay(boxes.merged(box), width, cpu):
         nests, rest = [relay[0]], relay[1]
@@ -32,7 +32,7 @@ def fastest_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
 def unrelayed_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
     """Moves the padding with its elements, unless they move much faster without it."""
     together = _blocks_or_permutes(box, width, packs, cpu)
-    if not any(loop.padding for loop in box.loops):
+    if not box.has_padding:
         return together
     parts = boxes.without_padded_loop(box, writes_padding=packs)
     apart = [nest for part in parts for nest in _blocks_or_permutes(part, width, packs, cpu)]

@@ -54,16 +54,27 @@ SHORT_PADDING = 32
 SLOW_BLOCK = 0.3
 # A relay's scratch buffer shares the L1 cache with the lines that pass through it.
 RELAY = 16 << 10
-# A ragged row up to this long has an edge in most of its cache lines.
-SHORT_ROW = 256
-# Plans for such rows that take more cycles a byte may be slower than padding them in a relay.
-SLOW_SHORT_ROWS = 0.2
-# A shuffle that moves such rows whole gains only while its tables stay in the L1 cache.
+# A shuffle that moves short, ragged rows whole gains only while its tables stay in the L1 cache.
 LONGEST_ROW_SHUFFLE = 1 << 10
 # It must beat the estimate for other plans by this much, to beat their time.
 ROW_SHUFFLE_COST = 1.15
 # A tile that would fit in it this many times spends too long on starting its legs.
 EMPTIEST_RELAY = 4
+
+# Relays of sections.
+
+# They are seldom faster than a plan that takes fewer cycles a byte.
+SLOW_PLAN = 0.2
+# A smaller section spends too long on starting its legs.
+SMALLEST_SECTION = 12 << 10
+# The bytes in a row that a section reads and writes, by the side that moves as runs.
+SECTION_RUNS = {"read": (256, 256), "write": (128, 512)}
+# What those runs take for each byte, in cycles.
+SECTION_BYTE_CYCLES = 0.02
+# What crowded stores add for each byte.
+THRASHING_BYTE_CYCLES = 0.2
+# And each byte of a cache line that a box fetches, but leaves to another.
+SHARED_BYTE_CYCLES = 0.03
 
 # Permutes.
 
@@ -206,6 +217,8 @@ SQUARE_BYTE_CYCLES = 0.07
 SPILLING_BYTE_CYCLES = 0.14
 # One whose lines are evicted between its reads fetches each of them four times.
 EVICTING_BYTE_CYCLES = 0.5
+# From this length a column may overlap its last square; see ChoosePass in kernels/network.h.
+SHORTEST_UNEVEN_SQUARE = 97
 # Fused into a user, an unpack divides by the last tile at every element. Longer
 # tiles than this make XLA's loop fast again.
 LONGEST_SLOW_TILE = 64

@@ -16,7 +16,7 @@ _SIDES: tuple[Side, Side] = ("read", "write")
 
 def zip_block(carving: Carving, width: int) -> Block | None:
     """The block for this box, if it has one."""
-    if carving.box.is_fill or any(loop.padding for loop in carving.free):
+    if carving.box.is_fill or carving.has_free_padding():
         return None
     if not all(take_span(carving, width, side, tuning.CACHE_LINE) for side in _SIDES):
         return None

@@ -5,11 +5,14 @@ import itertools
 import random
 from unittest import mock
 
+import jax
 import numpy as np
 
+import jaxpack
 from jaxpack._steps import TileStep, fit
 from jaxpack.lowering import line_drains, options, plan, tuning
 from jaxpack.lowering.cpu import ZEN_4, ZEN_5, Cpu
+from tests.checks import assert_same_bits
 from tests.oracle import Spec
 
 DTYPES = [np.dtype(name) for name in ("u1", "u2", "u4", "u8", "c16")]
@@ -139,3 +142,19 @@ def interior(spec, width, packs=True, cpu=PLAIN):
 
 def encoded_plan(layout, width, packs, cpu):
     return plan.call_attributes(layout, width, packs, cpu)["plan"]
+
+
+def assert_right_by(planner, spec, dtype, monkeypatch):
+    x, value, y = operands(spec, dtype)
+    directions = []
+
+    def only_planner(layout, width, packs, cpu, may_stream):
+        directions.append(packs)
+        return planner(layout, width, packs, cpu)
+
+    monkeypatch.setattr(plan, "nests", only_planner)
+    tiling = jaxpack.Tiling(*spec.layout)
+    with jax.enable_x64(True):
+        assert_same_bits(tiling.pack(x, padding_value=value, strategy="native"), y)
+        assert_same_bits(tiling.unpack(y, spec.shape, strategy="native"), x)
+    assert directions == [True, False]

@@ -98,3 +98,26 @@ def test_plans_for_crowded_stores_equal_the_index_loop(spec, width, monkeypatch)
     with jax.enable_x64(True):
         assert_same_bits(jaxpack.unpack(y, *spec.layout, shape=x.shape, strategy="native"), x)
     jax.clear_caches()
+
+
+@needs_native
+@pytest.mark.parametrize("columns", [2048, 2048 + 4096])
+def test_within_the_cache_a_crowded_transpose_of_bytes_takes_two_permutes(columns, monkeypatch):
+    spec = Spec((1024, columns), (), (), (1, 0))
+    legs = [leg.block for leg in interior(spec, 1, cpu=STREAMING).legs]
+    assert [(leg.kind, len(leg.rows), leg.length) for leg in legs] == [(Kind.PERMUTE, 8, 64)] * 2
+    x, _, y = operands(spec, np.dtype("u1"))
+    monkeypatch.setattr(native, "cpu", lambda: STREAMING)
+    assert_same_bits(jaxpack.pack(x, *spec.layout, strategy="native"), y)
+
+
+@pytest.mark.parametrize(("shape", "width"), [((4096, 1024), 1), ((2048, 512), 4)])
+def test_a_little_padding_does_not_hide_crowded_stores(shape, width):
+    padded = interior(Spec(shape, (0,), (3,), (1, 0)), width, True, STREAMING)
+    assert [leg.block.kind for leg in padded.legs] == [Kind.INTERLEAVE, Kind.RUN]
+
+
+@pytest.mark.parametrize(("rows", "kind"), [(128, Kind.PERMUTE), (130, Kind.DEINTERLEAVE)])
+def test_an_uneven_column_is_not_read_lane_by_lane_from_crowded_lines(rows, kind):
+    spec = Spec((7, rows, 1024), (1, 0), (2, 16), (2, 0, 1))
+    assert unpacking_block(spec, 2, STREAMING).kind is kind

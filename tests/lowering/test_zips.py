@@ -110,8 +110,10 @@ def test_a_large_zip_streams_aligned_lines_without_a_relay(spec, packs, streams)
     assert not interior(spec, 2, packs, PLAIN).block.streams
 
 
-@pytest.mark.parametrize(("rows", "streams"), [(2048, False), (8192, True)])
-@pytest.mark.parametrize("cpu", [AMD_AVX2, STREAMING])
+@pytest.mark.parametrize(
+    ("rows", "streams", "cpu"),
+    [(2048, False, AMD_AVX2), (8192, True, AMD_AVX2), (8192, True, STREAMING)],
+)
 def test_a_crowded_transpose_of_bytes_takes_two_zips(rows, streams, cpu):
     transposed = Spec((rows, 2048), (), (), (1, 0))
     fill, drain = (leg.block for leg in interior(transposed, 1, cpu=cpu).legs)

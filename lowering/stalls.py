@@ -1,0 +1,54 @@
+"""What a plan waits for memory, beyond a copy. `Nest.cycles` counts only its instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from jaxpack.lowering import tuning
+from jaxpack.lowering.blocks import Kind
+from jaxpack.lowering.boxes import Box, Side, crowding, offsets
+from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.nests import Nest
+from jaxpack.lowering.thrashing import is_thrashing
+
+
+def cycles_with_stalls(nests: Iterable[Nest], cpu: Cpu) -> float:
+    return sum(nest.cycles() + _store_stalls(nest, cpu) for nest in nests)
+
+
+def _store_stalls(nest: Nest, cpu: Cpu) -> float:
+    """Crowded stores add cycles, and streamed ones save some."""
+    block = nest.block
+    if nest.legs:
+        return nest.blocks * sum(_store_stalls(leg, cpu) for leg in nest.legs[block.width :])
+    if block.is_streamed:
+        return -tuning.STREAMING_GAIN * nest.moved
+    is_slow = is_thrashing(block, cpu) or (cpu.is_amd and _has_crowded_runs(nest))
+    return tuning.THRASHING_BYTE_CYCLES * nest.moved * is_slow
+
+
+def _has_crowded_runs(nest: Nest) -> bool:
+    """A relay's drain has them if its tile could not grow along the result."""
+    block, inner = nest.block, nest.loops[0]
+    if block.kind is not Kind.RUN or block.length + block.tail > tuning.LONG_RUN:
+        return False
+    first = inner._replace(size=min(inner.size, tuning.CACHE_SETS))
+    return crowding(offsets([first], "write")) > tuning.MOST_CROWDED_PIECES
+
+
+def sharing_stalls(box: Box, width: int) -> float:
+    """For the cache lines that a box uses only in part, and that other boxes visit again."""
+    sides: list[Side] = ["write"] if box.is_fill else ["read", "write"]
+    shared = sum(_visited_bytes(box, side, width) - width * box.points() for side in sides)
+    return tuning.SHARED_BYTE_CYCLES * shared
+
+
+def _visited_bytes(box: Box, side: Side, width: int) -> int:
+    """About how many bytes the lines hold that the box touches on `side`."""
+    span, count = width, 1
+    for stride, size in sorted((getattr(loop, side), loop.size) for loop in box.loops):
+        if stride < span + tuning.CACHE_LINE:
+            span += stride * (size - 1)
+        else:
+            count *= size
+    return count * (span + tuning.CACHE_LINE - 1)
