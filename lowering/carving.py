@@ -47,28 +47,39 @@ class Carving:
         return crowding(offsets([*self.taken, loop._replace(size=min(steps, loop.size))], side))
 
     def take(self, loop: Loop, steps: int, side: Side) -> Loop:
-        """Takes about `steps` steps of `loop`, or all of it if that is not many more."""
-        steps = max(steps, 2)
-        if loop.size < 2 * steps or loop.padding:
-            return self.take_exactly(loop, loop.size)
-        return self.take_exactly(loop, _even_share(loop.size, steps, getattr(loop, side)))
+        return self.take_exactly(loop, share_of(loop, steps, side))
 
     def take_exactly(self, loop: Loop, steps: int) -> Loop:
+        loop = self.leave_over(loop, loop.size % steps)
         self.free.remove(loop)
-        count, extra = divmod(loop.size, steps)
-        if extra:
-            done = count * steps
-            self.leftovers.append(
-                self.box._replace(
-                    read=self.box.read + done * loop.read,
-                    write=self.box.write + done * loop.write,
-                    loops=(*self.taken, *self.free, loop._replace(size=extra)),
-                )
-            )
-        if count > 1:
-            self.free.append(Loop(count, steps * loop.read, steps * loop.write))
+        if loop.size > steps:
+            self.free.append(Loop(loop.size // steps, steps * loop.read, steps * loop.write))
         self.taken.append(loop._replace(size=steps))
         return self.taken[-1]
+
+    def leave_over(self, loop: Loop, steps: int) -> Loop:
+        """Makes the last `steps` of a free loop a box of their own, and returns the rest."""
+        if not steps:
+            return loop
+        self.free.remove(loop)
+        kept = loop._replace(size=loop.size - steps)
+        self.leftovers.append(
+            self.box._replace(
+                read=self.box.read + kept.size * loop.read,
+                write=self.box.write + kept.size * loop.write,
+                loops=(*self.taken, *self.free, loop._replace(size=steps)),
+            )
+        )
+        self.free.append(kept)
+        return kept
+
+
+def share_of(loop: Loop, steps: int, side: Side) -> int:
+    """About `steps` steps of `loop`, or all of it if that is not many more."""
+    steps = max(steps, 2)
+    if loop.size < 2 * steps or loop.padding:
+        return loop.size
+    return _even_share(loop.size, steps, getattr(loop, side))
 
 
 def _continues(stride: int, span: int, gap: int) -> bool:

@@ -19,7 +19,7 @@ from jaxpack.lowering.boxes import (
     crowding,
     offsets,
 )
-from jaxpack.lowering.carving import Carving
+from jaxpack.lowering.carving import Carving, share_of
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 
 
@@ -110,9 +110,19 @@ def _take_chains(
         if loop is None or count * 2 > goal:
             growing.remove(side)
             continue
-        chains[side].append(carving.take(loop, -(-goal // count), side))
+        chains[side].append(_take(carving, loop, -(-goal // count), side, width))
         counts[side] *= chains[side][-1].size
     return chains
+
+
+def _take(carving: Carving, loop: Loop, goal: int, side: Side, width: int) -> Loop:
+    """No network could move a leftover of less than a lane, so it gets one more share."""
+    steps = share_of(loop, goal, side)
+    extra = loop.size % steps
+    is_thin = extra * getattr(loop, side) < LANE
+    if is_thin and loop.size > 2 * steps and extra >= tuning.MOST_LEFT_THIN * width * loop.size:
+        loop = carving.leave_over(loop, steps + extra)
+    return carving.take_exactly(loop, steps)
 
 
 def _chain_goal(

@@ -24,6 +24,9 @@ CROWDED_COLUMN = 128
 # A network's side that is shorter than the first, and no whole vectors, grows up to the second.
 LONGEST_UNEVEN_CHAIN = 128
 EVENED_CHAIN = 512
+# The share of a box of bytes that a network may leave in less than a lane. Wider elements are
+# faster to move one by one, so they may leave more.
+MOST_LEFT_THIN = 1 / 64
 # Under this, a network spends more on its loops than on its shuffles.
 SMALLEST_NETWORK = 128
 # The share of a box that zips may leave to slower blocks, at its edges.

@@ -4,6 +4,7 @@
 #define JAXPACK_KERNELS_NETWORK_H_
 
 #include "dense.h"
+#include "half_pass.h"
 
 namespace jaxpack {
 namespace {
@@ -95,7 +96,13 @@ MoveBlocks ChoosePass(const Nest& nest) {
     if (fits && !Thrashes<Interleave>(nest, Square::kRows)) {
       return MoveNetwork<Interleave, Width, Ways, Square>;
     }
-    if (kLanes == 4 && Width >= 4 && column % 64 == 32 && column < 128) return Narrower(nest);
+    if constexpr (kLanes == 4) {
+      // Three lanes are faster than two halves that overlap.
+      const bool has_halves = column == kHalfVector || column > kHalfVector + kLane;
+      if (has_halves && !Thrashes<Interleave>(nest, 2 * Ways)) {
+        return MoveNetwork<Interleave, Width, Ways, HalfPass<Interleave, Width, Ways>>;
+      }
+    }
   } else if constexpr (kLanes == 4) {
     if (nest.length % 64 >= 32 && nest.length < 128) return Narrower(nest);
   }

@@ -144,6 +144,20 @@ JAXPACK_INLINE void StoreLane(char* to, V vector) {
     Store(to, vector);
 }
 
+// The halves of a vector of 64 bytes.
+#if defined(__AVX512BW__)
+template <typename V>
+JAXPACK_INLINE V LoadHalves(const char* low, const char* high) {
+  return (V)_mm512_inserti64x4(_mm512_castsi256_si512(Load<__m256i>(low)), Load<__m256i>(high), 1);
+}
+
+template <bool High, typename V>
+JAXPACK_INLINE void StoreHalf(char* to, V vector) {
+  const auto whole = (__m512i)vector;
+  Store(to, High ? _mm512_extracti64x4_epi64(whole, 1) : _mm512_castsi512_si256(whole));
+}
+#endif
+
 template <typename Pattern, typename V, int... I>
 JAXPACK_INLINE V ShuffleOver(V a, V b, std::integer_sequence<int, I...>) {
 #if defined(__clang__)

@@ -46,7 +46,7 @@ def cases(seed, count):
     yield Spec((1000, 1024), (0,), (1024,)), DTYPES[0]
     yield Spec((60, 16, 1024), (0,), (64,), (0, 2, 1)), DTYPES[2]
     for dtype in DTYPES[:4]:
-        for column in (32, 48, 64, 96, 112, 200):  # Dense pieces, and squares.
+        for column in (32, 48, 56, 64, 96, 112, 200):  # Dense pieces, halves and squares.
             rows = column // dtype.itemsize
             yield Spec((2 * rows + 1, 157), (0,), (rows,)), dtype
     for dtype in DTYPES[1:3]:

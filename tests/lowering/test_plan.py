@@ -50,6 +50,12 @@ def test_long_columns_of_bytes_need_no_relay(rows):
     assert kinds(Spec((100 * rows, 1024), (0,), (rows,)), 1, True) == {Kind.INTERLEAVE}
 
 
+@pytest.mark.parametrize("packs", [True, False])
+def test_a_network_leaves_no_large_part_that_is_thinner_than_a_lane(packs):
+    found = plan.nests(layout_of(Spec((2 * 136, 1024), (0,), (136,))), 1, packs, PLAIN)
+    assert sorted(len(nest.block.rows) for nest in found) == [64, 72]
+
+
 @pytest.mark.parametrize(("tile", "kind"), [(8, Kind.DEINTERLEAVE), (4, Kind.PERMUTE)])
 def test_3x3_weights_get_a_network_if_their_last_tile_fills_a_lane(tile, kind):
     assert kinds(Spec((256, 256, 3, 3), (0, 1), (16, tile)), 2, True, PERMUTING) == {kind}

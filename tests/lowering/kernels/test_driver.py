@@ -133,6 +133,14 @@ def test_columns_of_whole_vectors_are_moved_in_squares(dtype, rows):
     assert differing == [levels[1:], levels[1:]]  # The first has vectors of one lane.
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
+def test_uneven_columns_of_more_than_three_lanes_move_in_halves_with_avx512(dtype):
+    counts = (column // np.dtype(dtype).itemsize for column in (72, 40))
+    both = plain_records(dtype, *(Spec((rows, 129), (0,), (rows,)) for rows in counts))
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [[level for level in levels if level.startswith("avx512")]] * 2
+
+
 def test_half_lines_are_stored_to_no_more_rows_than_a_cache_set_holds():
     crowded, spread = (Spec((32, columns), (0,), (32,)) for columns in (2048, 2176))
     levels, differing = levels_with_different_kernels(plain_records("u2", crowded, spread))
