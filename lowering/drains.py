@@ -48,8 +48,8 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
         return direct
     found, rest = route
     found += (nest for part in rest for nest in drained_nests(part, width, packs, cpu, footprint))
-    is_cheap = total_cycles(found) < total_cycles(direct) + tuning.STREAMING_GAIN * size
-    return found if thrashes or is_cheap else direct
+    gain = tuning.MOST_THRASHING_CYCLES if thrashes else tuning.STREAMING_GAIN
+    return found if total_cycles(found) < total_cycles(direct) + gain * size else direct
 
 
 def _prefers_runs(block: Block, cpu: Cpu) -> bool:
@@ -64,10 +64,12 @@ def _relayed(
     """A relay for `box` or none, and the parts that are still to plan."""
     if stores_in_bursts(cpu) and not streams:
         tile = relays.wide_tile(boxes.merged(box), width)
+        has_room = relays.fits(tile, width) and _reads_whole_lines(tile, width)
     else:
         size = tuning.STREAMED_RELAY if streams else tuning.RELAY
         tile = relays.tile(boxes.merged(box), width, size)
-    if box.has_padding and not _reads_whole_lines(tile, width):
+        has_room = _reads_whole_lines(tile, width)
+    if box.has_padding and not has_room:
         # A padded loop is taken whole, and a long one leaves no room for the others.
         return [], boxes.without_padded_loop(box, writes_padding=packs)
     order = sorted(tile.taken, key=lambda loop: loop.write)

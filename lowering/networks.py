@@ -40,15 +40,18 @@ def network_block(box: Box, width: int, packs: bool, cpu: Cpu) -> tuple[Block, C
 def _gains_by_few_rows(square: Block) -> bool:
     """Whether the usual block writes short stretches that crowd a cache set."""
     column, written = len(square.rows) * square.width, square.places("write")
-    most = tuning.MOST_CROWDED_PIECES if square.width == tuning.WORD else tuning.CACHE_WAYS
+    straddles = any(place % tuning.CACHE_LINE for place in written if place != PADDING_ROW)
+    is_word = square.width == tuning.WORD
+    most = tuning.MOST_CROWDED_PIECES if is_word and not straddles else tuning.CACHE_WAYS
     is_crowded = crowding(written, tuning.CACHE_LINE) > most
     if not is_crowded or min(square.length, column) < tuning.CACHE_LINE:
         return False
     writes_rows = square.kind is Kind.DEINTERLEAVE
     if square.width <= tuning.WORD:
         # Bytes need all of their 64 rows for a column of one line.
-        return square.width > 1 and writes_rows and len(written) > tuning.MOST_CROWDED_ROWS
-    if math.gcd(*written) % tuning.CACHE_LINE:
+        gains = len(written) > tuning.MOST_CROWDED_ROWS or (is_word and straddles)
+        return square.width > 1 and writes_rows and gains
+    if straddles:
         return True
     # Rows of whole lanes do better in a permute.
     return column > tuning.CROWDED_COLUMN and not (writes_rows and square.width == LANE)

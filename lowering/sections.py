@@ -122,7 +122,9 @@ def _ranges(
     if full:
         along = Loop(full, stride * loop.read, stride * loop.write)
         yield from ranges(at(0, along), stride, stride * span)
-    if count := -(-edge // span):
+    if edge:
+        count = min(stride, factor.size - done)
         yield from ranges(at(done), count, edge)
-    if spare := factor.size - done - count:
-        yield _Range(at(done + count, is_fill=True), whole | {factor: spare}, 0)
+        done += count
+    if spare := factor.size - done:
+        yield _Range(at(done, is_fill=True), whole | {factor: spare}, 0)

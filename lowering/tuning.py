@@ -110,6 +110,8 @@ CROWDED_STREAMS = 4
 RELAYED_OVERFLOW = 1.4
 # Streaming saves about this many cycles a byte, so its relay must add fewer.
 STREAMING_GAIN = 0.12
+# A relay for crowded stores may add this many, because a few such blocks take dozens of copies.
+MOST_THRASHING_CYCLES = 0.3
 # Small enough for one tile's stores to drain while the next is read.
 STREAMED_RELAY = 12 << 10
 # With more of its written lines in one cache set, a block is slower than a relay. Rows

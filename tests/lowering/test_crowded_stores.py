@@ -5,18 +5,22 @@ import numpy as np
 import pytest
 
 import jaxpack
-from jaxpack.lowering import boxes, native
+from jaxpack.lowering import boxes, drains, native
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import ZEN_4, Cpu
+from jaxpack.lowering.nests import total_cycles
+from jaxpack.lowering.thrashing import is_thrashing
 from tests.checks import assert_same_bits
 from tests.layouts import needs_native
-from tests.lowering.kernel_cases import STREAMING, interior, operands
+from tests.lowering.kernel_cases import STREAMING, interior, layout_of, operands
 from tests.oracle import Spec
 
 OLDER = Cpu(1, ZEN_4)
 FEW_ROWS = [
     (Spec((256, 2049), (0, 1), (64, 1)), 2),
     (Spec((256, 4096), (1, 0), (128, 128)), 2),
+    (Spec((256, 1025), (0, 1), (64, 1)), 4),
+    (Spec((256, 2050), (1, 0), (128, 32), (1, 0)), 4),
     (Spec((128, 1025), (0, 1), (64, 1)), 8),
     (Spec((128, 1025), (0, 1), (8, 1), (1, 0)), 8),
     (Spec((256, 2049), (0, 1), (2, 2), (1, 0)), 8),
@@ -44,7 +48,7 @@ def test_a_store_that_straddles_lines_counts_in_both_sets():
 def test_a_crowded_network_writes_few_long_rows(spec, width):
     block = unpacking_block(spec, width, STREAMING)
     assert block.kind is Kind.DEINTERLEAVE
-    assert len(block.rows) == {2: 32, 8: 16, 16: 8}[block.width]
+    assert len(block.rows) == {2: 32, 4: 32, 8: 16, 16: 8}[block.width]
     assert block.length == 128 * block.width
     assert unpacking_block(spec, width, OLDER) != block
 
@@ -53,7 +57,7 @@ def test_a_crowded_network_writes_few_long_rows(spec, width):
     ("spec", "width"),
     [
         (Spec((256, 2000), (0, 1), (64, 1)), 2),  # It is not crowded.
-        (Spec((256, 1025), (0, 1), (64, 1)), 4),  # It has few rows already.
+        (Spec((256, 1024), (0, 1), (64, 1)), 4),  # It has few rows already, of whole lines.
         (Spec((128, 1024), (0, 1), (16, 1)), 8),
         (Spec((120, 1280), (0,), (60,)), 4),  # Words bear 16 lines in a set.
     ],
@@ -121,3 +125,10 @@ def test_a_little_padding_does_not_hide_crowded_stores(shape, width):
 def test_an_uneven_column_is_not_read_lane_by_lane_from_crowded_lines(rows, kind):
     spec = Spec((7, rows, 1024), (1, 0), (2, 16), (2, 0, 1))
     assert unpacking_block(spec, 2, STREAMING).kind is kind
+
+
+def test_crowded_stores_are_not_relayed_at_any_price():
+    (box,) = boxes.pack_boxes(layout_of(Spec((16, 2, 1024, 128), (1,), (3,), (0, 3, 1, 2))), 1)
+    found = drains.drained_nests(box, 1, True, STREAMING, footprint=0)
+    assert is_thrashing(found[0].block, STREAMING)
+    assert total_cycles(found) < box.points() / 2

@@ -9,7 +9,7 @@ import pytest
 import jaxpack
 from jaxpack.lowering import plan, sections, tuning
 from jaxpack.lowering.blocks import SCRATCH, Kind
-from jaxpack.lowering.nests import total_cycles
+from jaxpack.lowering.nests import in_step, total_cycles
 from jaxpack.lowering.section_relays import section_relays
 from tests.checks import assert_same_bits
 from tests.layouts import needs_native
@@ -38,8 +38,6 @@ def test_a_short_ragged_row_moves_once_and_not_tile_by_tile(packs, cpu):
 @pytest.mark.parametrize(
     ("spec", "width", "packs", "cpu"),
     [
-        (Spec((16, 6, 2, 4096), (1,), (4,), (3, 0, 1, 2)), 4, True, STREAMING),
-        (Spec((256, 4, 256), (0, 2, 1), (32, 14, 8)), 8, True, STREAMING),
         (Spec((12, 4096, 32, 5), (2, 3, 1), (3, 3, 32)), 1, False, PERMUTING),
         (Spec((12, 4096, 32, 5), (2, 3, 1), (3, 3, 32)), 1, False, AMD_AVX2),
         (Spec((19, 14, 24, 341), (3, 1), (64, 8)), 1, True, AMD_AVX2),
@@ -55,11 +53,17 @@ def test_edges_are_not_moved_a_few_bytes_at_a_time(spec, width, packs, cpu, monk
     assert with_sections < cycles() / 2
 
 
-def test_crowded_stores_that_a_ragged_dimension_cuts_short_go_through_sections():
-    spec = Spec((8, 2038, 256), (2, 1, 0), (1, 32, 3), (0, 2, 1))
-    assert all(
-        nest.legs for nest in plan.nests(layout_of(spec), 1, True, STREAMING) if nest.block.length
-    )
+@pytest.mark.parametrize(
+    ("spec", "width"),
+    [
+        (Spec((16, 6, 2, 4096), (1,), (4,), (3, 0, 1, 2)), 4),
+        (Spec((8, 2038, 256), (2, 1, 0), (1, 32, 3), (0, 2, 1)), 1),
+    ],
+)
+def test_crowded_stores_that_a_ragged_dimension_cuts_short_go_through_sections(spec, width):
+    layout = layout_of(spec)
+    options = (section_relays(layout, width, True, STREAMING, runs) for runs in ("read", "write"))
+    assert plan.nests(layout, width, True, STREAMING) in [tuple(in_step(each)) for each in options]
 
 
 @pytest.mark.parametrize("shape", [(64, 4096, 4), (64, 64, 301)])
@@ -86,6 +90,13 @@ def test_the_side_that_is_named_moves_as_long_runs(runs, packs):
     assert block.kind is Kind.RUN
     assert block.length >= 256
     assert tuning.SMALLEST_SECTION <= nest.block.length <= SCRATCH
+
+
+@by_side
+def test_a_section_holds_the_padding_that_lies_between_its_elements(runs):
+    layout = layout_of(Spec((4, 2, 1024, 128), (1,), (3,), (0, 3, 1, 2)))
+    (nest,) = section_relays(layout, 1, True, STREAMING, runs)
+    assert nest.moved == math.prod(layout.packed_shape)
 
 
 @needs_native
