@@ -21,6 +21,8 @@ def shuffle_block(carving: Carving, width: int, packs: bool) -> Block | None:
         if loop.padding and (not packs or loop.size > tuning.MOST_PADDED_ROWS):
             return None
         length *= carving.take(loop, tuning.SHUFFLE_BLOCK // length, "write").size
+    if length == run_bytes:
+        return None  # A run block is twice as fast.
     return looking_up(offsets([Loop(width, 1, 1), *carving.taken], "read"))
 
 

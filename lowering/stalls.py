@@ -39,8 +39,9 @@ def _has_crowded_runs(nest: Nest) -> bool:
 def sharing_stalls(box: Box, width: int) -> float:
     """For the cache lines that a box uses only in part, and that other boxes visit again."""
     sides: list[Side] = ["write"] if box.is_fill else ["read", "write"]
-    shared = sum(_visited_bytes(box, side, width) - width * box.points() for side in sides)
-    return tuning.SHARED_BYTE_CYCLES * shared
+    # Padding counts in the points, but takes no room in the source.
+    shared = (max(0, _visited_bytes(box, side, width) - width * box.points()) for side in sides)
+    return tuning.SHARED_BYTE_CYCLES * sum(shared)
 
 
 def _visited_bytes(box: Box, side: Side, width: int) -> int:

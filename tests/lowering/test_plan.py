@@ -4,8 +4,9 @@ import pytest
 
 from jaxpack.lowering import plan
 from jaxpack.lowering.blocks import Kind
-from jaxpack.lowering.boxes import PADDING_ROW, crowding
+from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, crowding
 from jaxpack.lowering.cpu import ZEN_4, Cpu
+from jaxpack.lowering.nests import box_nests
 from jaxpack.lowering.rounds import registers_for
 from tests.lowering.kernel_cases import (
     PERMUTING,
@@ -59,6 +60,11 @@ def test_a_network_leaves_no_large_part_that_is_thinner_than_a_lane(packs):
 @pytest.mark.parametrize(("tile", "kind"), [(8, Kind.DEINTERLEAVE), (4, Kind.PERMUTE)])
 def test_3x3_weights_get_a_network_if_their_last_tile_fills_a_lane(tile, kind):
     assert kinds(Spec((256, 256, 3, 3), (0, 1), (16, tile)), 2, True, PERMUTING) == {kind}
+
+
+def test_a_run_of_one_lane_is_not_shuffled():
+    (nest,) = box_nests(Box(0, 0, (Loop(16, 1, 1), Loop(2048, 16, 24))), 1, False, PLAIN)
+    assert (nest.block.kind, nest.block.length) == (Kind.RUN, 16)
 
 
 def test_a_shuffle_gets_an_innermost_loop_that_repays_loading_its_tables():
