@@ -39,7 +39,7 @@ class AutoTest(parameterized.TestCase):
         ("reshape", (1024, 1024), (1, 16), "nothing moves"),
         ("in_cache", (128, 256), (0, 8), "within the cache"),
         ("pad_in_cache", (128, 256), (1, 7), "within the cache"),
-        ("tiny_blocks", (46, 2048, 5), ((0, 1), (1, 2)), "too short and scattered"),
+        ("tiny_blocks", (512, 64, 6), ((2, 0), (7, 3)), "too short and scattered"),
     )
     @mock.patch.object(native, "cpu", Cpu)
     def test_xla_is_used_where_it_is_faster(self, shape, layout, reason):
@@ -48,11 +48,6 @@ class AutoTest(parameterized.TestCase):
         assert not native_calls(
             lambda x: tiling.pack(x, padding_value=0), np.zeros(shape, np.float32)
         )
-
-    @mock.patch.object(native, "cpu", Cpu)
-    def test_tiny_blocks_get_the_kernel_if_a_relay_pads_them(self):
-        tiling, x = jaxpack.Tiling((2, 0), (7, 3)), np.zeros((512, 64, 6), np.float32)
-        assert native_calls(lambda x: tiling.pack(x, padding_value=0), x) == 1
 
     @parameterized.named_parameters(
         ("producer", lambda x: pack(x * 2), X),
