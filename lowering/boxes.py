@@ -204,6 +204,7 @@ def _extended(box: Box, part: Box) -> Iterator[Box]:
 
 
 def joined(first: Box, second: Box) -> Box:
+    """`second` at each point of `first`. It is a fill if either is."""
     loops, is_fill = first.loops + second.loops, first.is_fill or second.is_fill
     if is_fill:
         loops = tuple(loop._replace(padding=0) for loop in loops)

@@ -37,7 +37,11 @@ def two_leg_relay(box: Box, width: int, cpu: Cpu) -> tuple[Nest, list[Box]] | No
 def tile(box: Box, width: int, size: int) -> Carving:
     """A part of `box` of about `size` bytes that is about as long on both sides."""
     square = Carving(box)
-    grow(square, width, size)
+    for stream in (math.isqrt(tuning.RELAY), size):
+        lengthen_streams(square, width, size, read=stream, write=stream)
+    # Where both streams end early, more of them spread the cost of starting the legs.
+    while square.free and (steps := size // (width * square.points())) >= tuning.EMPTIEST_RELAY:
+        square.take(min(square.free, key=lambda loop: loop.read), steps, "read")
     return square
 
 
@@ -47,15 +51,6 @@ def wide_tile(box: Box, width: int) -> Carving:
     for read in (0, tuning.BURST_RELAY_READ):
         lengthen_streams(wide, width, SCRATCH, read, tuning.BURST_RELAY_WRITE)
     return wide
-
-
-def grow(square: Carving, width: int, size: int) -> None:
-    """Takes loops until `square` is such a part."""
-    for stream in (math.isqrt(tuning.RELAY), size):
-        lengthen_streams(square, width, size, read=stream, write=stream)
-    # Where both streams end early, more of them spread the cost of starting the legs.
-    while square.free and (steps := size // (width * square.points())) >= tuning.EMPTIEST_RELAY:
-        square.take(min(square.free, key=lambda loop: loop.read), steps, "read")
 
 
 def fits(tile: Carving, width: int) -> bool:

@@ -101,7 +101,7 @@ def _ranges(
 ) -> Iterator[_Range]:
     """Cuts a dimension of `size` real indices: whole ranges, then an edge, then only padding."""
     if not split:
-        yield _Range(Box(0, 0, ()), {}, size)
+        yield _Range(Box(0, 0, (), is_fill=not size), {}, size)
         return
     factor, *below = split
     loop, whole = loops[factor], {each: each.size for each in below}
