@@ -7,7 +7,6 @@ Unlike a box, a section includes its edges and padding, so no line is visited tw
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterable
 
@@ -30,10 +29,10 @@ def faster_sections(
     moved = width * math.prod(layout.packed_shape)
     if cycles <= tuning.SLOW_PLAN * moved:
         return None
-    cost = functools.partial(cycles_with_stalls, cpu=cpu)
     plans = (section_relays(layout, width, packs, cpu, runs) for runs in ("read", "write"))
-    best = min(plans, key=cost)
-    return best if cost(best) + tuning.SECTION_BYTE_CYCLES * moved < cycles else None
+    costed = ((cycles_with_stalls(plan, cpu), plan) for plan in plans)
+    cost, best = min(costed, key=lambda each: each[0])
+    return best if cost + tuning.SECTION_BYTE_CYCLES * moved < cycles else None
 
 
 def section_relays(layout: Layout, width: int, packs: bool, cpu: Cpu, runs: Side) -> list[Nest]:
@@ -46,28 +45,24 @@ def section_relays(layout: Layout, width: int, packs: bool, cpu: Cpu, runs: Side
     for section in sections(layout, width, steps):
         inside = Box(0, 0, tuple(section.loops.values()))
         if not section.places.is_fill:
-            legs = (_through_source if holds_source else _through_packed)(section, width)
+            legs = _pack_legs(section, width, holds_source)
             found.append(_relay(section.places, legs, width * inside.points(), width, packs, cpu))
         elif packs:
             found += box_nests(boxes.joined(section.places, inside), width, packs, cpu)
     return found
 
 
-def _through_source(section: Section, width: int) -> list[Iterable[Box]]:
-    """The legs of a pack that pads the source first, and then has no edges."""
+def _pack_legs(section: Section, width: int, holds_source: bool) -> list[Iterable[Box]]:
+    """Through a scratch buffer that holds the padded source, or else the packed array.
+
+    Either way the first leg pads, and the second has no edges.
+    """
     padded = dataclasses.replace(section.layout, shape=section.layout.padded_shape)
-    scratch, real = boxes.factor_loops(padded, width), section.loops
-    pad = {factor: loop._replace(write=scratch[factor].read) for factor, loop in real.items()}
-    move = (loop._replace(read=scratch[factor].read) for factor, loop in real.items())
-    return [boxes.strided_boxes(section.layout, pad), [Box(0, 0, tuple(move))]]
-
-
-def _through_packed(section: Section, width: int) -> list[Iterable[Box]]:
-    """The legs of a pack into the scratch buffer, which is then copied to its place."""
-    scratch, real = boxes.factor_loops(section.layout, width), section.loops
-    pack = {factor: loop._replace(write=scratch[factor].write) for factor, loop in real.items()}
-    copy = (loop._replace(read=scratch[factor].write) for factor, loop in real.items())
-    return [boxes.strided_boxes(section.layout, pack), [Box(0, 0, tuple(copy))]]
+    dense, real = boxes.factor_loops(padded, width), section.loops
+    scratch = {factor: loop.read if holds_source else loop.write for factor, loop in dense.items()}
+    fill = {factor: loop._replace(write=scratch[factor]) for factor, loop in real.items()}
+    drain = (loop._replace(read=scratch[factor]) for factor, loop in real.items())
+    return [boxes.strided_boxes(section.layout, fill), [Box(0, 0, tuple(drain))]]
 
 
 def _relay(

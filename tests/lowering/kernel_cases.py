@@ -145,7 +145,10 @@ def encoded_plan(layout, width, packs, cpu):
 
 
 def assert_right_by(planner, spec, dtype, monkeypatch):
-    x, value, y = operands(spec, dtype)
+    assert_moved_by(planner, jaxpack.Tiling(*spec.layout), *operands(spec, dtype), monkeypatch)
+
+
+def assert_moved_by(planner, tiling, x, value, y, monkeypatch):
     directions = []
 
     def only_planner(layout, width, packs, cpu, may_stream):
@@ -153,8 +156,7 @@ def assert_right_by(planner, spec, dtype, monkeypatch):
         return planner(layout, width, packs, cpu)
 
     monkeypatch.setattr(plan, "nests", only_planner)
-    tiling = jaxpack.Tiling(*spec.layout)
     with jax.enable_x64(True):
         assert_same_bits(tiling.pack(x, padding_value=value, strategy="native"), y)
-        assert_same_bits(tiling.unpack(y, spec.shape, strategy="native"), x)
+        assert_same_bits(tiling.unpack(y, x.shape, strategy="native"), x)
     assert directions == [True, False]

@@ -11,7 +11,6 @@ from jaxpack.lowering import plan, sections, tuning
 from jaxpack.lowering.blocks import SCRATCH, Kind
 from jaxpack.lowering.nests import in_step, total_cycles
 from jaxpack.lowering.section_relays import section_relays
-from tests.checks import assert_same_bits
 from tests.layouts import needs_native
 from tests.lowering.kernel_cases import (
     AMD_AVX2,
@@ -19,6 +18,7 @@ from tests.lowering.kernel_cases import (
     PERMUTING,
     PLAIN,
     STREAMING,
+    assert_moved_by,
     assert_right_by,
     interior,
     layout_of,
@@ -129,15 +129,6 @@ def test_sections_of_three_factors_in_any_order_equal_a_transpose(
     tiling = jaxpack.from_pattern(pattern, **sizes)
     x = np.arange(101 * 41, dtype=np.uint16).reshape(101, 1, 41)
     y = tiling.pack(x, padding_value=9999, strategy="transpose")
-    planned = []
-
-    def only_sections(layout, width, packs, cpu, may_stream):
-        planned.append(packs)
-        return section_relays(layout, width, packs, cpu, runs)
-
     monkeypatch.setattr(sections, "SCRATCH", 256)
-    monkeypatch.setattr(plan, "nests", only_sections)
     jax.clear_caches()
-    assert_same_bits(tiling.pack(x, padding_value=9999, strategy="native"), y)
-    assert_same_bits(tiling.unpack(y, x.shape, strategy="native"), x)
-    assert planned == [True, False]
+    assert_moved_by(functools.partial(section_relays, runs=runs), tiling, x, 9999, y, monkeypatch)
