@@ -55,7 +55,7 @@ def hints_for(block: Block, is_leg: bool, cpu: Cpu) -> Hint:
     if boxes.crowding(block.places("read")) <= tuning.CACHE_WAYS:
         hints |= Hint.FEW_ROWS
         # A leg prefetches a whole tile ahead, which would push out the scratch buffer.
-        if cpu.amd_family >= ZEN_5 and not is_leg:
+        if (cpu.amd_family >= ZEN_5 or block.kind is Kind.PERMUTE) and not is_leg:
             hints |= Hint.NEAR
     return hints
 

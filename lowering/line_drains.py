@@ -10,7 +10,7 @@ from jaxpack.lowering import boxes, relays, tuning
 from jaxpack.lowering.blocks import Block, Kind
 from jaxpack.lowering.boxes import Box, Side
 from jaxpack.lowering.carving import Carving
-from jaxpack.lowering.cpu import ZEN_5, Cpu
+from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.loop_order import Order
 from jaxpack.lowering.nests import Nest, nest_around
 from jaxpack.lowering.permutes import permute_block
@@ -34,7 +34,7 @@ def line_drain(
 
 def _streamed_permute(box: Box, width: int, packs: bool, cpu: Cpu) -> _Route | None:
     chosen = permute_block(box, width, packs, cpu.narrowest_permute)
-    if chosen is None or _streams_too_many_rows(*chosen, width, cpu):
+    if chosen is None:
         return None
     block, carving = chosen
     places = block.length, box.write, *block.pieces, *(loop.write for loop in carving.free)
@@ -58,7 +58,7 @@ def _zips(box: Box, direct: Block, width: int, cpu: Cpu, streams: bool) -> _Rout
 
 def _streams_too_many_rows(block: Block, carving: Carving, width: int, cpu: Cpu) -> bool:
     """Whether a relay would read as fast, and gain by writing one row at a time."""
-    if cpu.amd_family >= ZEN_5:
+    if cpu.is_newer_amd:
         return False
     has_long_reads = carving.span("read", width) >= tuning.STREAMED_STRETCH
     return has_long_reads and boxes.crowding(block.places("write")) >= tuning.CROWDED_STREAMS

@@ -9,7 +9,7 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
-from jaxpack.lowering.cpu import ZEN_5, Cpu
+from jaxpack.lowering.cpu import Cpu
 
 
 class Order(enum.Enum):
@@ -25,7 +25,7 @@ def direct_order(block: Block, carving: Carving, width: int, cpu: Cpu) -> Order:
     """For a block that neither relays nor streams."""
     if block.is_zip:
         return Order.SHORTER_STREAM
-    gains = cpu.amd_family >= ZEN_5 and _leaves_rows_half_read(block, carving, width)
+    gains = cpu.is_newer_amd and _leaves_rows_half_read(block, carving, width)
     return Order.INNER_READS if gains else Order.WRITES
 
 

@@ -71,7 +71,7 @@ def has_avx512() -> bool:
 
 
 def has_slow_masks() -> bool:
-    return has_avx512() and cpu().is_amd
+    return native_available() and cpu().is_newer_amd
 
 
 def simd_levels() -> list[str]:

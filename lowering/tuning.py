@@ -104,7 +104,7 @@ SMALLEST_DRAINED_BOX = 256 << 10
 SHORTEST_UNALIGNED_STREAM = 512
 # Streamed lines reach memory faster in fours than one by one.
 STREAMED_STRETCH = 256
-# Before Zen 5, so many rows in one cache set stream more slowly side by side than in turn.
+# Before Zen 4, so many rows in one cache set stream more slowly side by side than in turn.
 CROWDED_STREAMS = 4
 # On Intel's cores a relay costs more, and pays once the L3 cache is outgrown this many times.
 RELAYED_OVERFLOW = 1.4

@@ -48,6 +48,14 @@ def test_other_hints_are_for_amd_cores_and_blocks_whose_reads_stay_in_cache():
     assert others(STREAMING, packs=True) == Hint.FAR_WRITES
 
 
+def test_zen_4_prefetches_the_reads_of_a_permute_into_the_l1_cache():
+    def hints(tile):
+        return first_hints(Spec((1024, 1000), (0, 1), tile), Cpu(1, ZEN_4))
+
+    assert Hint.NEAR in hints((2, 2))
+    assert Hint.NEAR not in hints((8, 200))
+
+
 def test_a_leg_does_not_prefetch_its_next_tile_over_the_scratch_buffer():
     relay = plan.nests(layout_of(Spec((4000, 4000), (0, 1), (20, 1))), 4, True, STREAMING)[0]
     assert hints_for(relay.legs[0].block, True, STREAMING) == Hint.FAR_WRITES | Hint.FEW_ROWS

@@ -190,12 +190,13 @@ def test_a_permute_shares_its_tables_if_it_can():
         (Spec((4096, 197), (1, 0), (6, 1), (1, 0)), 4, False),  # A permute whose reads crowd.
     ],
 )
-def test_zen_5_follows_the_rows_that_are_read(spec, width, packs):
-    inner, older = (
-        interior(spec, width, packs, cpu).loops[0] for cpu in (STREAMING, Cpu(1, ZEN_4))
+def test_newer_amd_cores_follow_the_rows_that_are_read(spec, width, packs):
+    zen_5, zen_4, intel = (
+        interior(spec, width, packs, cpu).loops[0] for cpu in (STREAMING, Cpu(1, ZEN_4), PERMUTING)
     )
-    assert inner.read < inner.write
-    assert older.read > older.write
+    assert zen_5.read < zen_5.write
+    assert zen_4.read < zen_4.write
+    assert intel.read > intel.write
 
 
 def test_zen_5_repeats_a_short_column_until_it_fills_whole_vectors():

@@ -35,7 +35,7 @@ PANELS = Spec((4096, 4096), (0, 1), (8, 1))
         (Spec((4098, 4096), (0, 1), (6, 1)), True, STREAMING, True),
         (Spec((4096, 4100), (0, 1), (8, 1)), False, STREAMING, False),  # Rows start inside lines.
         (PANELS, False, STREAMING, True),
-        (PANELS, False, Cpu(1, ZEN_4), False),  # Eight rows in one cache set.
+        (PANELS, False, Cpu(1, ZEN_4), True),  # Eight rows in one cache set are no harm.
     ],
 )
 def test_a_large_permute_on_amd_streams_aligned_lines_without_a_relay(spec, packs, cpu, streams):
