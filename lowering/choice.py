@@ -94,7 +94,7 @@ def _native_obstacle(layout: Layout, dtype: Any, site: Site) -> str | None:
 
 def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> str | None:
     elements = math.prod(layout.packed_shape)
-    if layout.is_reshape and not _copies_slowly(layout, packs, site):
+    if layout.is_reshape and not _copies_slowly(layout, dtype, packs, site):
         return "nothing moves"
     if site.neighbours is Neighbours.BROADCAST and len(layout.padded_dims) == 1:
         return None  # XLA would test for padding at every element of the broadcast.
@@ -114,11 +114,13 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
     return None
 
 
-def _copies_slowly(layout: Layout, packs: bool, site: Site) -> bool:
-    """Whether a reshape must copy, and a new axis of size 1 keeps XLA from using memcpy."""
+def _copies_slowly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
+    """Whether a reshape must copy, and the kernel would do that faster than XLA."""
     result = layout.packed_shape if packs else layout.shape
-    inner = itertools.dropwhile(lambda size: size == 1, result)
-    return site.neighbours is Neighbours.NONE and 1 in inner
+    is_large = math.prod(result) * dtype.itemsize > tuning.LARGEST_XLA_COPY
+    # A new inner axis of size 1 keeps XLA from using memcpy.
+    is_loop = 1 in itertools.dropwhile(lambda size: size == 1, result)
+    return site.neighbours is Neighbours.NONE and (is_large or is_loop)
 
 
 def _fuses_badly(layout: Layout, packs: bool, site: Site) -> bool:

@@ -6,6 +6,8 @@ import enum
 import itertools
 from typing import Any
 
+from jax.interpreters import mlir
+
 from jaxpack import _compat
 from jaxpack._algebra import same_bytes
 from jaxpack._op_kinds import CALLS, ELEMENTWISE, LAYOUT_CHANGES, REDUCTIONS
@@ -19,10 +21,11 @@ _MOVES = frozenset(
 )
 _FUSED_PRODUCERS = ELEMENTWISE | _MOVES | {"iota"}
 _FUSED_USERS = _MOVES | REDUCTIONS | {"conv_general_dilated", "dynamic_update_slice"}
+_DONATION_MARKS = ("jax.buffer_donor", "tf.aliasing_output")
 
 
 class Neighbours(enum.Enum):
-    NONE = enum.auto()  # The op turns an argument of the program into a result.
+    NONE = enum.auto()  # The op turns an argument of the program into a result in new memory.
     UNFUSIBLE = enum.auto()  # They need their operands and results in memory anyway.
     BROADCAST = enum.auto()  # Fused, the op would run again for each copy of its result.
     ELEMENTWISE_USERS = enum.auto()  # XLA would fuse the op into them, and that is all.
@@ -33,7 +36,7 @@ class Neighbours(enum.Enum):
         return self not in (Neighbours.NONE, Neighbours.UNFUSIBLE)
 
 
-def find_neighbours() -> Neighbours:
+def find_neighbours(module: mlir.ModuleContext) -> Neighbours:
     stack = _compat.equations_being_lowered()
     if not stack or stack[0][1].primitive.name not in LAYOUT_CHANGES:
         return Neighbours.UNFUSIBLE
@@ -56,8 +59,18 @@ def find_neighbours() -> Neighbours:
     elementwise = [use for use in users if use.eqn.primitive.name in ELEMENTWISE]
     if not elementwise:
         is_in_loop = any(call.primitive.name not in CALLS for _, call in place.callers)
-        return Neighbours.UNFUSIBLE if before or all_users or is_in_loop else Neighbours.NONE
+        is_alone = not (before or all_users or is_in_loop or _has_donated_argument(module))
+        return Neighbours.NONE if is_alone else Neighbours.UNFUSIBLE
     return Neighbours.FUSIBLE if _fuses_further(elementwise) else Neighbours.ELEMENTWISE_USERS
+
+
+def _has_donated_argument(module: mlir.ModuleContext) -> bool:
+    """Whether XLA may give a result the memory of an argument."""
+    functions = module.symbol_table
+    if "main" not in functions or "arg_attrs" not in functions["main"].attributes:
+        return False
+    arguments: Any = functions["main"].attributes["arg_attrs"]
+    return any(mark in argument for argument in arguments for mark in _DONATION_MARKS)
 
 
 def _absorbs(other: Any, eqn: Any) -> bool:

@@ -40,7 +40,7 @@ def _lower(
         is_export,
         partitioned,
         by_shard,
-        find_neighbours(),
+        find_neighbours(module),
         native.has_avx512() and not is_export,
         native.has_slow_masks() and not is_export,
     )

@@ -194,6 +194,8 @@ MOST_PORTABLE_ELEMENTS = 1 << 14
 WORD = 4
 # Up to this size, those loops often beat the kernel and its call.
 MOST_CACHED_BYTES = 256 << 10
+# Up to this size XLA copies on one thread. Its threaded copy is slower than the kernel.
+LARGEST_XLA_COPY = 1 << 20
 # What XLA's plain loops take for each element, in cycles.
 XLA_CYCLES = 1.1
 # They move a wider element in parts.

@@ -1,3 +1,4 @@
+import re
 from unittest import mock
 
 import jax
@@ -36,7 +37,7 @@ class AutoTest(parameterized.TestCase):
 
     @parameterized.named_parameters(
         ("small", (64, 64), ((0, 1), (16, 16)), "too small"),
-        ("reshape", (1024, 1024), (1, 16), "nothing moves"),
+        ("reshape", (512, 512), (1, 16), "nothing moves"),
         ("in_cache", (128, 256), (0, 8), "within the cache"),
         ("pad_in_cache", (128, 256), (1, 7), "within the cache"),
         ("tiny_blocks", (512, 64, 6), ((2, 0), (7, 3)), "too short and scattered"),
@@ -98,13 +99,28 @@ class AutoTest(parameterized.TestCase):
     def test_a_lone_pad_gets_the_kernel(self):
         assert native_calls(lambda x: jaxpack.pack(x, 1, 16, padding_value=0), X) == 1
 
-    def test_a_reshape_gets_the_kernel_only_where_xla_would_copy_it_slowly(self):
+    @parameterized.parameters((1, 7), ((0, 1), (1, 7)))
+    def test_a_reshape_gets_the_kernel_only_where_xla_would_copy_it(self, dims, tiles):
         def reshape(x):
-            return jaxpack.pack(x, (0, 1), (1, 7))
+            return jaxpack.pack(x, dims, tiles)
 
         assert native_calls(reshape, X) == 1
         assert native_calls(lambda x: reshape(jnp.sort(x)), X) == 0
         assert native_calls(lambda x: jnp.sort(reshape(x)), X) == 0
+
+    def test_a_small_reshape_must_also_add_an_inner_axis_of_size_1(self):
+        x = jax.ShapeDtypeStruct((1024, 1024), np.uint8)
+        assert native_calls(lambda x: jaxpack.pack(x, (0, 1), (1, 8)), x) == 1
+        assert native_calls(lambda x: jaxpack.pack(x, 1, 8), x) == 0
+
+    @parameterized.named_parameters(("same_shape", SHAPE), ("new_shape", (1000, 143, 7)))
+    def test_a_reshape_of_a_donated_array_keeps_its_memory(self, shape):
+        x = jnp.ones(SHAPE)
+        address = x.unsafe_buffer_pointer()
+        reshape = jax.jit(lambda x: jaxpack.pack(x, 1, 7).reshape(shape), donate_argnums=0)
+        compiled = reshape.lower(x).compile()
+        assert not re.search(r"custom-call|copy\(|fusion\(", compiled.as_text())
+        assert compiled(x).unsafe_buffer_pointer() == address
 
     def test_a_constant_is_left_to_xla_exactly_where_xla_can_fold_it(self):
         weights = jnp.asarray(np.random.default_rng(0).random(SHAPE, np.float32))
