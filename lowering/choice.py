@@ -13,6 +13,7 @@ import jax
 from jaxpack._layout import Layout, format_shape
 from jaxpack.lowering import native, plan, tuning
 from jaxpack.lowering.forms import Form, Site, portable_form
+from jaxpack.lowering.loop_shapes import Loops
 from jaxpack.lowering.neighbours import Neighbours
 
 STRATEGIES = ("auto", "native", "portable", "transpose", "update_slice")
@@ -103,8 +104,8 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
     if site.neighbours.can_fuse and not _fuses_badly(layout, packs, site):
         return "XLA can fuse it with a neighbouring op"
     is_cached = elements * dtype.itemsize <= tuning.MOST_CACHED_BYTES
-    if is_cached and dtype.itemsize >= tuning.WORD:
-        return "within the cache, XLA's loops move elements this wide just as fast"
+    if is_cached and _keeps_up_in_cache(layout, dtype, packs):
+        return "within the cache, XLA's loop is just as fast"
     if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
         return "too many dimensions are ragged"
     xla_cycles = tuning.XLA_SLICING_CYCLES if layout.pads and not packs else tuning.XLA_CYCLES
@@ -121,6 +122,18 @@ def _copies_slowly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
     # A new inner axis of size 1 keeps XLA from using memcpy.
     is_loop = 1 in itertools.dropwhile(lambda size: size == 1, result)
     return site.neighbours is Neighbours.NONE and (is_large or is_loop)
+
+
+def _keeps_up_in_cache(layout: Layout, dtype: Any, packs: bool) -> bool:
+    """Whether XLA's loop is often as fast as a copy, so that the call would be a loss."""
+    loops = Loops.of(layout, packs=True)
+    if dtype.itemsize >= tuning.WORD:
+        has_short_runs = loops.is_run and loops.last.size < tuning.LONG_ROW
+        return not (packs and layout.pads and has_short_runs)
+    if layout.is_pad_like:
+        return bool((layout.packed_shape if packs else layout.shape)[-1] >= tuning.LONG_ROW)
+    is_small = math.prod(layout.packed_shape) <= tuning.MOST_INTERLEAVED_ELEMENTS
+    return is_small and layout.pads and loops.interleaves
 
 
 def _fuses_badly(layout: Layout, packs: bool, site: Site) -> bool:

@@ -194,6 +194,10 @@ MOST_PORTABLE_ELEMENTS = 1 << 14
 WORD = 4
 # Up to this size, those loops often beat the kernel and its call.
 MOST_CACHED_BYTES = 256 << 10
+# XLA pads or trims rows of this many elements in whole vectors, whatever their width.
+LONG_ROW = 64
+# Up to this many, it often interleaves a few ragged rows faster than the kernel's several nests.
+MOST_INTERLEAVED_ELEMENTS = 1 << 15
 # Up to this size XLA copies on one thread. Its threaded copy is slower than the kernel.
 LARGEST_XLA_COPY = 1 << 20
 # What XLA's plain loops take for each element, in cycles.

@@ -39,7 +39,7 @@ class AutoTest(parameterized.TestCase):
         ("small", (64, 64), ((0, 1), (16, 16)), "too small"),
         ("reshape", (512, 512), (1, 16), "nothing moves"),
         ("in_cache", (128, 256), (0, 8), "within the cache"),
-        ("pad_in_cache", (128, 256), (1, 7), "within the cache"),
+        ("pad_in_cache", (128, 256), (1, 100), "within the cache"),
         ("tiny_blocks", (512, 64, 6), ((2, 0), (7, 3)), "too short and scattered"),
     )
     @mock.patch.object(native, "cpu", Cpu)
@@ -49,6 +49,21 @@ class AutoTest(parameterized.TestCase):
         assert not native_calls(
             lambda x: tiling.pack(x, padding_value=0), np.zeros(shape, np.float32)
         )
+
+    @parameterized.named_parameters(
+        ("wide_pad_in_short_runs", (128, 256), np.float32, (1, 7), 1),
+        ("wide_pad_in_long_runs", (128, 250), np.float32, (1, 64), 0),
+        ("narrow_pad_in_short_runs", (512, 250), np.uint8, (1, 32), 1),
+        ("narrow_pad_in_long_runs", (512, 250), np.uint8, (1, 64), 0),
+        ("the_same_beyond_the_cache", (2048, 250), np.uint8, (1, 64), 1),
+        ("ragged_interleave", (231, 128), np.uint8, (0, 8), 0),
+        ("longer_ragged_interleave", (431, 128), np.uint8, (0, 8), 1),
+        ("exact_interleave", (232, 128), np.uint8, (0, 8), 1),
+    )
+    @mock.patch.object(native, "cpu", lambda: Cpu(narrowest_permute=1))
+    def test_in_the_cache_the_kernel_replaces_only_slow_loops(self, shape, dtype, layout, calls):
+        x = jax.ShapeDtypeStruct(shape, dtype)
+        assert native_calls(lambda x: jaxpack.pack(x, *layout, padding_value=0), x) == calls
 
     @parameterized.named_parameters(
         ("producer", lambda x: pack(x * 2), X),
