@@ -25,12 +25,19 @@ def direct_order(block: Block, carving: Carving, width: int, cpu: Cpu) -> Order:
     """For a block that neither relays nor streams."""
     if block.is_zip:
         return Order.SHORTER_STREAM
+    if block.kind is Kind.SHUFFLE:  # The blocks that move together then share the lines they read.
+        return Order.INNER_READS
     gains = cpu.is_newer_amd and _leaves_rows_half_read(block, carving, width)
     return Order.INNER_READS if gains else Order.WRITES
 
 
 def loops_around(block: Block, carving: Carving, width: int, order: Order) -> list[Loop]:
     """The free loops of `carving`, innermost first."""
+    loops = _tiled(block, carving, width, order)
+    return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
+
+
+def _tiled(block: Block, carving: Carving, width: int, order: Order) -> list[Loop]:
     if order is Order.SHORTER_STREAM:
         return _around_whole_lines(carving, width, block.streams)
     in_block = len(carving.taken)
@@ -44,8 +51,7 @@ def loops_around(block: Block, carving: Carving, width: int, order: Order) -> li
         read = min(tuning.STREAM, 2 * write) if block.kind is Kind.PERMUTE else tuning.STREAM
         lengthen_streams(carving, width, tuning.CACHE_TILE, read, write, tuning.STREAM_GAP)
     side: Side = "read" if order is Order.READS else "write"
-    loops = _ordered(carving, in_block, inner=side, outer=side)
-    return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
+    return _ordered(carving, in_block, inner=side, outer=side)
 
 
 def _leaves_rows_half_read(block: Block, carving: Carving, width: int) -> bool:

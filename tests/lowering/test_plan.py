@@ -9,6 +9,7 @@ from jaxpack.lowering.cpu import ZEN_4, Cpu
 from jaxpack.lowering.nests import box_nests
 from jaxpack.lowering.rounds import registers_for
 from tests.lowering.kernel_cases import (
+    AMD_AVX2,
     PERMUTING,
     PLAIN,
     STREAMING,
@@ -302,3 +303,11 @@ def test_the_kernel_tests_reach_every_variant():
         assert {(b.width, min(len(b.rows), 16 // b.width)) for b in networks} == {
             (width, ways) for width in (1, 2, 4, 8) for ways in range(2, 16 // width + 1)
         } | {(16, 1)}
+
+
+@pytest.mark.parametrize("cpu", [PLAIN, AMD_AVX2])
+def test_shuffles_that_move_together_read_the_same_lines(cpu):
+    nests = plan.nests(layout_of(Spec((1000, 1179), (1,), (3,), (1, 0))), 4, True, cpu)
+    bulk = max(nests, key=lambda nest: nest.moved)
+    assert bulk.block.kind is Kind.SHUFFLE
+    assert bulk.loops[0].read == 12
