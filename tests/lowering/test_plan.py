@@ -311,3 +311,10 @@ def test_shuffles_that_move_together_read_the_same_lines(cpu):
     bulk = max(nests, key=lambda nest: nest.moved)
     assert bulk.block.kind is Kind.SHUFFLE
     assert bulk.loops[0].read == 12
+
+
+def test_a_relay_reads_whole_lines_across_the_padding_that_it_drops():
+    spec = Spec((2, 512, 2048, 2), (1, 3, 0), (16, 2, 4), (3, 0, 2, 1))
+    (relay,) = plan.nests(layout_of(spec), 1, False, PLAIN)
+    assert relay.legs
+    assert min(loop.read for loop in relay.loops) >= 64
