@@ -108,11 +108,17 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
         return "within the cache, XLA's loop is just as fast"
     if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
         return "too many dimensions are ragged"
-    xla_cycles = tuning.XLA_SLICING_CYCLES if layout.pads and not packs else tuning.XLA_CYCLES
-    xla_cycles *= math.ceil(dtype.itemsize / tuning.WIDEST_XLA_MOVE)
-    if plan.cycles_per_element(layout, dtype.itemsize, packs, native.cpu()) >= xla_cycles:
+    cycles = plan.cycles_per_element(layout, dtype.itemsize, packs, native.cpu())
+    if cycles >= _xla_cycles_per_element(layout, dtype.itemsize, packs):
         return "its runs are too short and scattered for SIMD"
     return None
+
+
+def _xla_cycles_per_element(layout: Layout, width: int, packs: bool) -> float:
+    cycles = tuning.XLA_SLICING_CYCLES if layout.pads and not packs else tuning.XLA_CYCLES
+    if width * (math.prod(layout.shape) + math.prod(layout.packed_shape)) >= tuning.L3_CACHE:
+        cycles *= tuning.XLA_UNCACHED_COST
+    return cycles * math.ceil(width / tuning.WIDEST_XLA_MOVE)
 
 
 def _copies_slowly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:

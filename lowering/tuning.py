@@ -206,6 +206,8 @@ XLA_CYCLES = 1.1
 WIDEST_XLA_MOVE = 8
 # A ragged unpack also divides at every element.
 XLA_SLICING_CYCLES = 2
+# Past the L3 cache they wait for memory, with no blocking, prefetching or huge pages.
+XLA_UNCACHED_COST = 3
 # The kernel's fixed costs, in cycles.
 BLOCK_CYCLES = 3
 SWEEP_CYCLES = 2

@@ -50,6 +50,12 @@ class AutoTest(parameterized.TestCase):
             lambda x: tiling.pack(x, padding_value=0), np.zeros(shape, np.float32)
         )
 
+    @parameterized.parameters((512, 0), (16384, 1))
+    @mock.patch.object(native, "cpu", Cpu)
+    def test_short_runs_get_the_kernel_once_they_outgrow_the_l3_cache(self, rows, calls):
+        x = jax.ShapeDtypeStruct((rows, 64, 6), np.float32)
+        assert native_calls(lambda x: jaxpack.pack(x, (2, 0), (7, 3), padding_value=0), x) == calls
+
     @parameterized.named_parameters(
         ("wide_pad_in_short_runs", (128, 256), np.float32, (1, 7), 1),
         ("wide_pad_in_long_runs", (128, 250), np.float32, (1, 64), 0),
