@@ -7,7 +7,7 @@ import re
 
 from jaxpack.lowering import tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind, ints
-from jaxpack.lowering.boxes import Loop, Side, offsets
+from jaxpack.lowering.boxes import Loop, Side, crowding, offsets
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.rounds import MOST_WINDOWS
 
@@ -41,10 +41,11 @@ def is_fastest(block: Block) -> bool:
     """Whether a zip beats a run or a network, if none of them streams."""
     if len(block.rows) < MOST_WINDOWS:
         return block.width < LANE or block.length == LANE  # Or it moves runs of two lanes.
-    # So many lines do not fit the registers. That pays only if they lie apart, and are aligned.
-    sides = block.rows, block.pieces
+    # So many lines do not fit the registers. That pays only if they lie apart and are aligned,
+    # and if a network would lose the lines that it has half written.
+    are_apart = tuning.CACHE_LINE not in (*block.rows, *block.pieces)
     is_aligned = math.gcd(*block.rows, *block.pieces) % tuning.CACHE_LINE == 0
-    return is_aligned and not any(tuning.CACHE_LINE in places for places in sides)
+    return are_apart and is_aligned and crowding(block.places("write")) >= tuning.CACHE_WAYS
 
 
 def take_span(carving: Carving, width: int, side: Side, goal: int) -> bool:

@@ -118,7 +118,8 @@ def zip_cases():
         block = plan.nests(layout_of(spec), dtype.itemsize, True, PLAIN)[0].block
         if block.is_zip:
             found[block.kind, block.width, len(block.rows), block.tail, block.length] = spec, dtype
-    return found.values()
+    # Sixteen lines are zipped only if the written ones crowd a cache set.
+    return [*found.values(), (Spec((512, 32), (), (), (1, 0)), DTYPES[2])]
 
 
 def operands(spec, dtype):

@@ -70,6 +70,8 @@ def test_zips_equal_the_index_loop_whether_they_stream_or_not(cpu, monkeypatch):
         (panels(2000, 1003, (16, 2)), 2, True),
         (panels(2048, 2048, (16, 1)), 2, False),  # Runs of two lanes need no shuffle.
         (Spec((1024, 1024), (), (), (1, 0)), 4, True),  # Sixteen single lines on each side.
+        (Spec((1024, 1040), (), (), (1, 0)), 4, True),  # Only the written ones crowd a set.
+        (Spec((1040, 1024), (), (), (1, 0)), 4, False),  # Only those that are read.
         (Spec((1024, 1001), (), (), (1, 0)), 4, False),  # They straddle the caches' lines.
         (Spec((1024, 1024), (0,), (16,)), 4, False),  # They lie end to end.
         (Spec((1024, 1024), (), (), (1, 0)), 2, False),  # There are 32.
