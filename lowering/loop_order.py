@@ -33,18 +33,14 @@ def direct_order(block: Block, carving: Carving, width: int, cpu: Cpu) -> Order:
 
 def loops_around(block: Block, carving: Carving, width: int, order: Order) -> list[Loop]:
     """The free loops of `carving`, innermost first."""
-    loops = _tiled(block, carving, width, order)
-    return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
-
-
-def _tiled(block: Block, carving: Carving, width: int, order: Order) -> list[Loop]:
     if order is Order.SHORTER_STREAM:
         return _around_whole_lines(carving, width, block.streams)
     in_block = len(carving.taken)
     if order is Order.INNER_READS:
         streams = tuning.STREAM, tuning.LONG_RUN
         lengthen_streams(carving, width, tuning.CACHE_TILE, *streams, tuning.STREAM_GAP)
-        return _ordered(carving, in_block, inner="read", outer="write")
+        loops = _ordered(carving, in_block, inner="read", outer="write")
+        return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
     if not (carving.box.is_fill or block.is_long_run):
         write = _uncrowded_stream(carving, width, "write")
         # Where writes are cut short, long reads would leave too many of their rows open.

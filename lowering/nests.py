@@ -131,7 +131,7 @@ def direct_nest(block: Block, carving: Carving, width: int, cpu: Cpu) -> Nest:
     return nest_around(block, carving, width, direct_order(block, carving, width, cpu))
 
 
-def nest_around(block: Block, carving: Carving, width: int, order: Order = Order.WRITES) -> Nest:
+def nest_around(block: Block, carving: Carving, width: int, order: Order) -> Nest:
     block_bytes = width * carving.points()
     loops = loops_around(block, carving, width, order)
     return Nest(block, carving.box.read, carving.box.write, tuple(loops), block_bytes)

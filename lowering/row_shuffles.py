@@ -16,7 +16,7 @@ from jaxpack.lowering.blocks import Block
 from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
-from jaxpack.lowering.nests import Nest, box_nests, nest_around
+from jaxpack.lowering.nests import Nest, box_nests, direct_nest
 from jaxpack.lowering.rows import Row
 from jaxpack.lowering.shuffles import looking_up
 
@@ -38,7 +38,7 @@ def row_shuffles(layout: Layout, width: int, packs: bool, cpu: Cpu) -> list[Nest
         block = tile and looking_up(_sources(tile, layout, row, width, packs))
         if not (tile and block):
             return None
-        found += _nests(block, row.around(tile, packs))
+        found += _nests(block, row.around(tile, packs), cpu)
         pending += tile.leftovers
     return found
 
@@ -69,8 +69,8 @@ def _sources(tile: Carving, layout: Layout, row: Row, width: int, packs: bool) -
     return boxes.offsets(walk, "write")[places != PADDING_ROW]
 
 
-def _nests(block: Block, around: Box) -> Iterator[Nest]:
+def _nests(block: Block, around: Box, cpu: Cpu) -> Iterator[Nest]:
     carving = Carving(boxes.merged(around))
-    yield nest_around(block, carving, block.length)
+    yield direct_nest(block, carving, block.length, cpu)
     for leftover in carving.leftovers:
-        yield from _nests(block, leftover)
+        yield from _nests(block, leftover, cpu)

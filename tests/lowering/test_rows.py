@@ -33,3 +33,10 @@ def test_shuffles_of_short_rows_equal_the_index_loop(seed, monkeypatch):
 @pytest.mark.parametrize("rows", [1001, 1002])
 def test_shuffles_of_short_rows_pad_a_long_dimension_too(rows, monkeypatch):
     assert_right_by(row_shuffles, Spec((rows, 3, 5), (0, 1, 2), (4, 4, 6)), DTYPES[1], monkeypatch)
+
+
+def test_shuffles_of_short_rows_follow_the_reads():
+    nests = plan.nests(layout_of(Spec((2048, 99, 19), (2, 1), (7, 4), (2, 1, 0))), 1, False, PLAIN)
+    bulk = max(nests, key=lambda nest: nest.moved)
+    assert bulk.block.kind is Kind.SHUFFLE
+    assert bulk.loops[0].read == 7 * 4
