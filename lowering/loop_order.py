@@ -27,7 +27,7 @@ def direct_order(block: Block, carving: Carving, width: int, cpu: Cpu) -> Order:
         return Order.SHORTER_STREAM
     if block.kind is Kind.SHUFFLE:  # The blocks that move together then share the lines they read.
         return Order.INNER_READS
-    gains = cpu.is_newer_amd and _leaves_rows_half_read(block, carving, width)
+    gains = cpu.is_amd and _leaves_rows_half_read(block, carving, width)
     return Order.INNER_READS if gains else Order.WRITES
 
 
