@@ -64,19 +64,18 @@ def _relayed(
     """A relay for `box` or none, and the parts that are still to plan."""
     if stores_in_bursts(cpu) and not streams:
         tile = relays.wide_tile(boxes.merged(box), width)
-        has_room = relays.fits(tile, width) and _reads_whole_lines(tile, width)
     else:
         size = tuning.STREAMED_RELAY if streams else tuning.RELAY
         tile = relays.tile(boxes.merged(box), width, size)
-        has_room = _reads_whole_lines(tile, width)
-    if box.has_padding and not has_room:
+    fits = relays.fits(tile, width)
+    if box.has_padding and not (fits and _reads_whole_lines(tile, width)):
         # A padded loop is taken whole, and a long one leaves no room for the others.
         return [], boxes.without_padded_loop(box, writes_padding=packs)
     order = sorted(tile.taken, key=lambda loop: loop.write)
     fill, drain = relays.leg_boxes(order, width, packs)
     runs = list(box_nests(drain, width, packs, cpu))
     is_streamed = streams and all(map(_can_stream, runs))
-    if not (relays.fits(tile, width) and (is_streamed or thrashes)):
+    if not (fits and (is_streamed or thrashes)):
         return None
     if is_streamed:
         runs = list(map(_streamed, runs))

@@ -37,10 +37,10 @@ def two_leg_relay(box: Box, width: int, cpu: Cpu) -> tuple[Nest, list[Box]] | No
 def tile(box: Box, width: int, size: int) -> Carving:
     """A part of `box` of about `size` bytes that is about as long on both sides."""
     square, side = Carving(box), math.isqrt(tuning.RELAY)
+    lengthen_streams(square, width, size, read=side, write=side)
     # The reads go on across padding and edges, or each tile would use a scrap of its lines.
     lengthen_streams(square, width, size, read=side, write=0, gap=tuning.STREAM_GAP)
-    for stream in (side, size):
-        lengthen_streams(square, width, size, read=stream, write=stream)
+    lengthen_streams(square, width, size, read=size, write=size)
     # Where both streams end early, more of them spread the cost of starting the legs.
     while square.free and (steps := size // (width * square.points())) >= tuning.EMPTIEST_RELAY:
         square.take(min(square.free, key=lambda loop: loop.read), steps, "read")

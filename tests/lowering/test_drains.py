@@ -78,6 +78,23 @@ def test_a_tall_tile_of_bytes_streams_together_with_its_padding():
     assert {nest.legs[-1].block.kind for nest in found} == {Kind.STREAM}
 
 
+@pytest.mark.parametrize(
+    ("spec", "width", "packs"),
+    [
+        (Spec((16, 128, 2048), (2, 1), (14, 8)), 4, False),
+        (Spec((2048, 2048), (1, 0), (3, 16)), 4, True),
+        (Spec((4096, 64, 128), (0,), (3,), (1, 2, 0)), 1, False),
+    ],
+)
+def test_a_padded_loop_that_no_relay_can_hold_is_split_so_that_the_rest_streams(spec, width, packs):
+    assert is_streamed(max(nests(spec, width, packs), key=lambda nest: nest.moved))
+
+
+def test_long_reads_leave_a_relay_the_room_for_runs_that_can_stream():
+    (relay,) = nests(Spec((1898, 64, 4, 30), (1,), (8,), (2, 0, 1, 3)), 2, False)
+    assert is_streamed(relay)
+
+
 def test_a_relay_of_short_streams_takes_several_at_once():
     found = nests(Spec((24, 2732, 77), (1,), (4,), (1, 0, 2)), 4, True)
     assert max(nest.block.length for nest in found if nest.legs) >= 4096
