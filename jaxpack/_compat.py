@@ -118,6 +118,11 @@ def has_unfused_jit() -> bool:
     return jaxlib_is_at_least("0.12.2")
 
 
+def reduces_leading_axis_quickly() -> bool:
+    """Older XLA can take many times longer for that axis alone than with the last one too."""
+    return jaxlib_is_at_least("0.12.2")
+
+
 def unfused_jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """A `jit` that XLA compiles on its own, and inlines only afterwards."""
     return jax.jit(function, inline=jax.Inline.XLA_LATE)

@@ -19,7 +19,7 @@ from jaxpack import _sharding
 from jaxpack._algebra import compose, ungrouped
 from jaxpack._layout import Factor, Layout, Shape
 from jaxpack._op_kinds import CALLS, LAYOUT_CHANGES, REDUCTIONS
-from jaxpack.rewrites import build, junk, lifting, views
+from jaxpack.rewrites import build, junk, lifting, stages, views
 from jaxpack.rewrites.graph import Graph, Node, Value
 
 
@@ -59,6 +59,8 @@ def before_broadcast(
 def spread(graph: Graph, y: Value, like: Any, frame: Layout, axes: tuple[int, ...]) -> Value:
     """Broadcasts a packed operand to the whole frame."""
     full = build.broadcast(graph, y, like, axes)
+    if full.producer and stages.has_staged_gradient(like, axes):
+        full.producer.function = lambda y: [stages.broadcast(y, like, axes)]
     kept = {frame.factors[axis].dim for axis in axes}
     return (
         full if y.is_constant or kept >= set(frame.padded_dims) else junk.shield(graph, full, frame)
@@ -163,8 +165,12 @@ def _reduction(node: Node, frame: Layout, operand: int | None) -> Crossing | Non
             y = junk.refill(graph, y, frame, build.scalar(identity, dtype))
             if node.name in ("reduce_max", "reduce_min") and jnp.issubdtype(dtype, jnp.floating):
                 mask = junk.mask(graph, y, frame)
-                return graph.call(_extremum, y, mask, reduce=getattr(lax, node.name), axes=axes)
-        return graph.add(Node(node.primitive, params, [y], node.origin), [like])[0]
+                return graph.call(_extremum, y, mask, name=node.name, axes=axes)
+        packed = Node(node.primitive, params, [y], node.origin)
+        if stages.first_stage(node.name, y.aval, axes):
+            reduce: Any = stages.reduce if node.name == "reduce_sum" else _extremum
+            packed.function = lambda y: [reduce(y, name=node.name, axes=axes)]
+        return graph.add(packed, [like])[0]
 
     return Crossing("propagate_through_reduction", [frame], after, apply)
 
@@ -193,12 +199,12 @@ def _identity(name: str, dtype: Any) -> Any:
     return value
 
 
-def _extremum(y: jax.Array, mask: jax.Array, *, reduce: Any, axes: tuple[int, ...]) -> jax.Array:
-    """A max or min whose gradient is not shared with padding that ties at infinity."""
+def _extremum(y: jax.Array, mask: Any = True, *, name: str, axes: tuple[int, ...]) -> jax.Array:
+    """A max or min whose ties share its gradient evenly, but not with padding at infinity."""
 
     @jax.custom_jvp
     def extremum(y: jax.Array, mask: jax.Array) -> jax.Array:
-        return reduce(y, axes)
+        return stages.reduce(y, name, axes)
 
     @extremum.defjvp
     def share_among_ties(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:

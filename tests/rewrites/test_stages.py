@@ -1,0 +1,117 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import AxisType, PartitionSpec
+
+import jaxpack
+from jaxpack import _compat
+from jaxpack.rewrites import stages
+from tests.checks import primitives
+from tests.rewrites.checks import assert_close, check, gradient
+
+RNG = np.random.default_rng(0)
+EXACT, RAGGED = (3, 64, 128), (3, 61, 125)
+
+
+def packed(shape, tiles, op):
+    """`op` between an unpack and a pack, and an argument with many ties and NaN as padding."""
+    tiling = jaxpack.Tiling((1, 2), tiles)
+    x = RNG.integers(-3, 4, shape).astype(np.float32)
+
+    def function(y, *others):
+        return tiling.pack(op(tiling.unpack(y, shape), *others), padding_value=0)
+
+    return function, np.asarray(tiling.pack(x, padding_value=np.nan))
+
+
+def centred(x):
+    return x - x.mean(-1, keepdims=True)
+
+
+def sums(function, *args):
+    """The sizes of the results of the float sums that XLA compiles."""
+    lines = jax.jit(function).lower(*args).as_text().splitlines()
+    types = [line.rpartition("tensor<")[2] for line in lines if "stablehlo.reduce(" in line]
+    return sorted(np.prod([int(size) for size in each.split("x")[:-1]]) for each in types)
+
+
+@pytest.mark.parametrize("shape", [EXACT, RAGGED])
+@pytest.mark.parametrize("axis", [1, 2])
+@pytest.mark.parametrize("reduce", [jnp.sum, jnp.max, jnp.min])
+def test_values_and_gradients_agree_in_stages(reduce, axis, shape):
+    function, y = packed(shape, (8, 4), lambda x: x * reduce(x, axis, keepdims=True))
+    check(function, y, fires="propagate_through_reduction", remain=0)
+    assert "optimization_barrier" in primitives(jaxpack.optimize(function), y)
+
+
+def test_a_sum_takes_whole_tiles_first():
+    function, y = packed(EXACT, (8, 16), centred)
+    assert sums(jaxpack.optimize(function), y) == [3 * 64, 3 * 64 * 16]
+
+
+@pytest.mark.parametrize(
+    ("tiles", "small", "tile", "is_stored"),
+    [
+        ((8, 4), (3, 1, 128), 8, False),
+        ((8, 16), (3, 64, 1), 16, False),
+        ((8, 4), (3, 64, 1), 4, True),
+    ],
+)
+def test_so_does_the_gradient_of_a_broadcast(tiles, small, tile, is_stored):
+    function, y = packed(EXACT, tiles, jnp.add)
+    args, optimized = (y, RNG.normal(size=small).astype(np.float32)), jaxpack.optimize(function)
+    check(function, *args, fires="propagate_through_elementwise")
+    assert tile * np.prod(small) in sums(gradient(optimized, args), *args)
+    assert ("optimization_barrier" in jax.jit(optimized).lower(*args).as_text()) == is_stored
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype", "axes", "first"),
+    [
+        ("reduce_sum", (64, 64, 16, 16), np.float32, (1, 3), (1,)),
+        ("reduce_sum", (2, 64, 64, 1, 16, 4, 1), np.float32, (1, 3, 4), (1,)),
+        ("reduce_sum", (4, 8, 8, 8, 8, 4), np.float32, (1, 3, 5), (1, 3)),
+        ("reduce_max", (64, 64, 16, 16), np.float32, (1, 3), ()),
+        ("reduce_prod", (64, 64, 16, 4), np.float32, (1, 3), ()),
+        ("reduce_sum", (64, 64, 16, 32), np.float32, (1, 3), ()),
+        ("reduce_sum", (64, 64, 16, 1), np.float32, (1, 3), ()),
+        ("reduce_sum", (512, 3, 16, 4), np.float32, (1, 3), ()),
+        ("reduce_sum", (4, 16, 16, 4), np.float32, (1, 3), ()),
+        ("reduce_sum", (64, 64, 16, 4), jnp.bfloat16, (1, 3), ()),
+        ("reduce_sum", (64, 64, 16, 4), np.float32, (0, 1, 2, 3), ()),
+    ],
+)
+def test_only_large_reductions_over_short_runs_have_stages(name, shape, dtype, axes, first):
+    assert stages.first_stage(name, jax.core.ShapedArray(shape, dtype), axes) == first
+
+
+@pytest.mark.parametrize(("is_quick", "first"), [(True, (0,)), (False, ())])
+def test_the_leading_axis_is_a_stage_only_where_that_is_quick(monkeypatch, is_quick, first):
+    monkeypatch.setattr(_compat, "reduces_leading_axis_quickly", lambda: is_quick)
+    aval = jax.core.ShapedArray((64, 64, 16, 4), np.float32)
+    assert stages.first_stage("reduce_sum", aval, (0, 2)) == first
+
+
+@pytest.mark.parametrize("tiles", [(8, 4), (8, 16)])
+def test_stages_under_transformations(tiles):
+    function, y = packed(EXACT, tiles, centred)
+    cubed = lambda f: lambda y: (f(y) ** 3).sum()
+    for transformed in (
+        lambda f: jax.vmap(f)(jnp.stack([y, -y])),
+        lambda f: jax.linear_transpose(f, y)(y),
+        lambda f: jax.jvp(jax.grad(cubed(f)), (y,), (y,)),
+        lambda f: jax.grad(cubed(jax.checkpoint(f)))(y),
+        lambda f: jax.export.export(jax.jit(f))(y).call(y),
+    ):
+        assert_close(transformed(jaxpack.optimize(function)), transformed(function))
+
+
+def test_each_shard_of_a_shard_map_has_its_own_stages():
+    function, y = packed(EXACT, (8, 4), lambda x: centred(x) * x.max(1, keepdims=True))
+    mesh = jax.make_mesh((2,), ("d",), (AxisType.Auto,), devices=jax.devices("cpu")[:2])
+    spec = PartitionSpec("d")
+    sharded = jax.shard_map(function, mesh=mesh, in_specs=spec, out_specs=spec)
+    both = np.concatenate([y, -y])
+    check(sharded, both, remain=0)
+    assert "optimization_barrier" in primitives(jaxpack.optimize(sharded), both)
