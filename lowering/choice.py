@@ -12,6 +12,7 @@ import jax
 
 from jaxpack._layout import Layout, format_shape
 from jaxpack.lowering import native, plan, tuning
+from jaxpack.lowering.blocks import LANE
 from jaxpack.lowering.forms import Form, Site, portable_form
 from jaxpack.lowering.loop_shapes import Loops
 from jaxpack.lowering.neighbours import Neighbours
@@ -101,7 +102,7 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
         return None  # XLA would test for padding at every element of the broadcast.
     if elements <= tuning.MOST_PORTABLE_ELEMENTS:
         return "the array is too small to repay a custom call"
-    if site.neighbours.can_fuse and not _fuses_badly(layout, packs, site):
+    if site.neighbours.can_fuse and not _fuses_badly(layout, dtype, packs, site):
         return "XLA can fuse it with a neighbouring op"
     is_cached = elements * dtype.itemsize <= tuning.MOST_CACHED_BYTES
     if is_cached and _keeps_up_in_cache(layout, dtype, packs):
@@ -137,15 +138,28 @@ def _keeps_up_in_cache(layout: Layout, dtype: Any, packs: bool) -> bool:
         has_short_runs = loops.is_run and loops.last.size < tuning.LONG_ROW
         return not (packs and layout.pads and has_short_runs)
     if layout.is_pad_like:
+        if packs and layout.pads and not native.has_avx512():
+            return False  # Only AVX-512 has masked loads for elements this narrow.
         return bool((layout.packed_shape if packs else layout.shape)[-1] >= tuning.LONG_ROW)
     is_small = math.prod(layout.packed_shape) <= tuning.MOST_INTERLEAVED_ELEMENTS
     return is_small and layout.pads and loops.interleaves
 
 
-def _fuses_badly(layout: Layout, packs: bool, site: Site) -> bool:
+def _fuses_badly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
+    """Whether the loop of an unpack's users would divide at every element, and gather it."""
     if packs or layout.is_pad_like or site.neighbours is not Neighbours.ELEMENTWISE_USERS:
         return False
-    return bool(1 < layout.tile(len(layout.shape) - 1) <= tuning.LONGEST_SLOW_TILE)
+    tile, width = layout.tile(len(layout.shape) - 1), dtype.itemsize
+    if not 1 < tile <= tuning.LONGEST_SLOW_TILE or layout.shape[-1] <= tuning.LONGEST_UNROLLED:
+        return False
+    is_small = width * math.prod(layout.packed_shape) <= tuning.MOST_FUSED_BYTES
+    shifts = tile.bit_count() == 1
+    if is_small and (shifts or width >= tuning.WORD):
+        return False
+    if site.has_avx512 or tile * width % LANE:
+        return True
+    # Without AVX-512 LLVM moves tiles of whole lanes well, but of bytes only plain runs.
+    return width == 1 and not (shifts and Loops.of(layout, packs=True).is_run)
 
 
 def _checked_name(name: Any) -> str:

@@ -235,6 +235,8 @@ SHORTEST_UNEVEN_SQUARE = 97
 # Fused into a user, an unpack divides by the last tile at every element. Longer
 # tiles than this make XLA's loop fast again.
 LONGEST_SLOW_TILE = 64
+# Up to this size a second loop costs more, except for narrow elements in uneven tiles.
+MOST_FUSED_BYTES = 1 << 20
 # Next to a cast from or to elements this many times wider, one more pass is cheap.
 WIDE_CAST = 4
 # A result that is broadcast this many times is cheaper stored than recomputed.

@@ -96,7 +96,6 @@ class AutoTest(parameterized.TestCase):
             lambda x: pack(x).astype(np.float32) + 1,
             jax.ShapeDtypeStruct(SHAPE, np.uint8),
         ),
-        ("unpack_that_fuses_badly", lambda y: unpack(y) + 1, Y),
         (
             "scan_carry",
             lambda x: jax.lax.scan(
@@ -107,6 +106,30 @@ class AutoTest(parameterized.TestCase):
     )
     def test_other_neighbours_do_not(self, function, operand):
         assert native_calls(function, operand) == 1
+
+    @parameterized.named_parameters(
+        ("whole_lanes", SHAPE, np.float32, ((0, 1), (16, 16)), 1, 0),
+        ("odd_tile", SHAPE, np.float32, ((0, 1), (14, 14)), 1, 1),
+        ("run_of_bytes", (2000, 1001), np.int8, ((0, 1), (16, 16)), 1, 0),
+        ("uneven_run_of_bytes", (2000, 1001), np.int8, ((0, 1), (16, 48)), 1, 1),
+        ("strided_bytes", (2000, 1001), np.int8, ((1, 0), (16, 4)), 1, 1),
+        ("long_tile", SHAPE, np.float32, ((0, 1), (8, 128)), 0, 0),
+        ("unrolled_row", (16000, 60), np.float32, ((0, 1), (14, 14)), 0, 0),
+        ("small_and_wide", (400, 401), np.float32, ((0, 1), (14, 14)), 0, 0),
+        ("small_power_of_two", (400, 401), np.int8, ((1, 0), (16, 4)), 0, 0),
+        ("small_and_narrow", (400, 401), np.int8, ((0, 1), (14, 14)), 1, 1),
+    )
+    def test_an_unpack_that_fuses_badly_gets_the_kernel(self, shape, dtype, layout, avx512, other):
+        tiling = jaxpack.Tiling(*layout)
+        y = jax.ShapeDtypeStruct(tiling.packed_shape(shape), dtype)
+        for has_avx512, calls in ((True, avx512), (False, other)):
+            with mock.patch.object(native, "has_avx512", return_value=has_avx512):
+                assert native_calls(lambda y: tiling.unpack(y, shape) + 1, y) == calls
+
+    @mock.patch.object(native, "cpu", Cpu)
+    def test_without_masks_a_narrow_pad_in_long_runs_gets_the_kernel(self):
+        x = jax.ShapeDtypeStruct((512, 251), np.uint8)
+        assert native_calls(lambda x: jaxpack.pack(x, 1, 64, padding_value=0), x) == 1
 
     @parameterized.named_parameters(
         ("streamed", (2048, 2048), np.float64), ("two_words", (512, 512), np.complex128)
