@@ -11,7 +11,7 @@ from jax.interpreters import mlir
 from jaxpack import _compat
 from jaxpack._algebra import same_bytes
 from jaxpack._op_kinds import CALLS, ELEMENTWISE, LAYOUT_CHANGES, REDUCTIONS
-from jaxpack.lowering import tuning
+from jaxpack.lowering import casts, tuning
 from jaxpack.lowering.dataflow import CONSTANT, Place, Use, producer, uses
 from jaxpack.lowering.stablehlo import merged_transposition
 
@@ -43,7 +43,9 @@ def find_neighbours(module: mlir.ModuleContext) -> Neighbours:
     jaxpr, eqn = stack[0]
     place, result = Place(jaxpr, tuple(stack[1:])), eqn.outvars[0]
     all_users = list(uses(result, place))
-    users = [use for use in all_users if not _is_wide_cast(use.eqn, result)]
+    users = [
+        use for use in all_users if not casts.is_better_after(use, eqn) or _fuses_further([use])
+    ]
     if users and all(_repeats(use) for use in users):
         return Neighbours.BROADCAST
     before = producer(eqn.invars[0], place)
@@ -52,7 +54,7 @@ def find_neighbours(module: mlir.ModuleContext) -> Neighbours:
             return Neighbours.FUSIBLE
         before = None
     is_fused = before and (before.primitive.name in _FUSED_PRODUCERS or _absorbs(before, eqn))
-    if is_fused and not _is_wide_cast(before, result):
+    if is_fused and not casts.is_better_before(before, eqn):
         return Neighbours.FUSIBLE
     if any(_absorbs(use.eqn, eqn) or _takes_in(use) for use in users):
         return Neighbours.FUSIBLE
@@ -116,9 +118,3 @@ def _repeats(use: Use) -> bool:
         and isinstance(size, int)
         and grown >= max(tuning.MANY_COPIES * size, tuning.MOST_PORTABLE_ELEMENTS + 1)
     )
-
-
-def _is_wide_cast(eqn: Any, value: Any) -> bool:
-    wide = tuning.WIDE_CAST * value.aval.dtype.itemsize
-    is_cast = eqn.primitive.name == "convert_element_type"
-    return is_cast and any(v.aval.dtype.itemsize >= wide for v in (*eqn.invars, *eqn.outvars))

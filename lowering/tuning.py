@@ -239,6 +239,8 @@ LONGEST_SLOW_TILE = 64
 MOST_FUSED_BYTES = 1 << 20
 # Next to a cast from or to elements this many times wider, one more pass is cheap.
 WIDE_CAST = 4
+# Fused into such a cast, an unpack of pixels is slow from this many channels.
+FEWEST_SLOW_CHANNELS = 3
 # A result that is broadcast this many times is cheaper stored than recomputed.
 MANY_COPIES = 16
 # Arrays whose size is a multiple of this start in at most four of the cache's sets.

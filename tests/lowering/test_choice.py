@@ -93,7 +93,7 @@ class AutoTest(parameterized.TestCase):
         ("matmul", lambda x: pack(x).reshape(-1, 256) @ jnp.ones((256, 8)), X),
         (
             "wide_cast",
-            lambda x: pack(x).astype(np.float32) + 1,
+            lambda x: pack(x).reshape(-1, 256).astype(np.float32) + 1,
             jax.ShapeDtypeStruct(SHAPE, np.uint8),
         ),
         (

@@ -1,0 +1,52 @@
+"""Casts that are better off apart from a layout change.
+
+Beside a cast from or to far wider elements, one more pass over the narrow array is cheap.
+It pays where XLA's fused loop would divide, or test for padding, at every element.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jaxpack._layout import Layout
+from jaxpack.lowering import tuning
+from jaxpack.lowering.dataflow import Use
+from jaxpack.lowering.loop_shapes import Loops
+
+
+def is_better_before(other: Any, change: Any) -> bool:
+    """For the equation that computes the operand of the layout change `change`."""
+    layout = change.params["layout"]
+    if change.primitive.name != "pack" or not _is_wide_cast(other, change) or not layout.pads:
+        return False
+    loops = Loops.of(layout, packs=True)
+    has_long_runs = loops.is_run and loops.last.size >= tuning.LONG_ROW
+    return bool(layout.shape[-1] > tuning.LONGEST_UNROLLED) and not has_long_runs
+
+
+def is_better_after(use: Use, change: Any) -> bool:
+    layout = change.params["layout"]
+    if not _is_wide_cast(use.eqn, change):
+        return False
+    if change.primitive.name == "unpack":
+        return _has_few_channels(layout)
+    is_flattened = use.value.aval.shape != layout.packed_shape
+    is_uneven = any(f.level and f.size.bit_count() > 1 for f in layout.factors)
+    return is_flattened and (layout.pads or is_uneven)
+
+
+def _has_few_channels(layout: Layout) -> bool:
+    """Whether XLA would loop over each pixel, where the kernel moves runs of them."""
+    channels = layout.shape[-1]
+    if not tuning.FEWEST_SLOW_CHANNELS <= channels < tuning.TILE_SIDE:
+        return False
+    loops = Loops.of(layout, packs=True)
+    return bool(loops.is_run and loops.last.size > channels)
+
+
+def _is_wide_cast(other: Any, change: Any) -> bool:
+    layout = change.params["layout"]
+    if other.primitive.name != "convert_element_type" or not layout.is_static or layout.is_reshape:
+        return False
+    wide = tuning.WIDE_CAST * change.outvars[0].aval.dtype.itemsize
+    return any(v.aval.dtype.itemsize >= wide for v in (*other.invars, *other.outvars))
