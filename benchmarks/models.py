@@ -69,6 +69,10 @@ def layer_norm(pack: _Op, unpack: _Op, y: jax.Array, scale: jax.Array) -> jax.Ar
     return pack(x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-5) * scale)
 
 
+def softmax(pack: _Op, unpack: _Op, y: jax.Array, scale: jax.Array) -> jax.Array:
+    return pack(jax.nn.softmax(unpack(y) * scale))
+
+
 def eight_layers(
     pack: _Op, unpack: _Op, y: jax.Array, scales: jax.Array, biases: jax.Array
 ) -> jax.Array:
@@ -96,6 +100,10 @@ def models() -> Iterator[Model]:
         yield model(unpack_then_bias, case, case.packed_shape, case.shape[1:])
         yield model(in_scan, case, case.shape, (4,))
         yield model(layer_norm, case, case.packed_shape, case.shape[1:])
+    for tiles in ((16, 16), (8, 8), (16, 2)):
+        case = Case(f"{tiles[0]}x{tiles[1]} exact", exact.shape, "float32", (0, 1), tiles)
+        for function in (softmax,) if case == exact else (softmax, layer_norm):
+            yield model(function, case, case.packed_shape, case.shape[1:])
     yield model(before_matmul, panel, (64, 768), panel.shape)
     yield model(vit_embedding, vit, vit.shape, (768, 768))
     yield model(swin_attention, swin, swin.shape, (96, 288))
