@@ -25,6 +25,9 @@ from jaxpack.rewrites.graph import bind
 
 _Call = Callable[..., list[Any]]
 
+_LONGEST_SLOW_RUN = 8
+_LONGEST_UNROLLED_ROW = 64
+
 
 def is_elementwise(name: str, params: dict[str, Any], avals: Sequence[Any]) -> bool:
     """Whether an op on operands and results of types `avals` acts on each element alone."""
@@ -152,12 +155,26 @@ def _on_packed(function: _Call, avals: Sequence[Any], frame: Layout, *args: Any)
 
 def _unpacked(function: _Call, avals: Sequence[Any], frame: Layout, *args: Any) -> list[Any]:
     def operand(y: Any, aval: Any) -> Any:
-        x = _primitives.unpack(y, layout=frame, strategy="auto")
+        x = _changed(_primitives.unpack, y, frame)
         if x.shape == aval.shape:
             return x
         return x[tuple(map(slice, aval.shape)) or (0,) * x.ndim]  # Undoes its broadcast.
 
     return [
-        _primitives.pack(jnp.broadcast_to(result, frame.shape), layout=frame, strategy="auto")
+        _changed(_primitives.pack, jnp.broadcast_to(result, frame.shape), frame)
         for result in function(*map(operand, args, avals))
     ]
+
+
+def _changed(change: Callable[..., Any], x: Any, frame: Layout) -> Any:
+    """A pack or unpack, between barriers if XLA would fuse it into a slow loop over short runs."""
+    is_slow = (
+        frame.is_static
+        and not frame.pads
+        and frame.shape[-1] > _LONGEST_UNROLLED_ROW
+        and 1 < frame.packed_shape[-1] <= _LONGEST_SLOW_RUN
+    )
+    if not is_slow:
+        return change(x, layout=frame, strategy="auto")
+    moved = change(lax.optimization_barrier(x), layout=frame, strategy="auto")
+    return lax.optimization_barrier(moved)

@@ -115,3 +115,22 @@ def test_each_shard_of_a_shard_map_has_its_own_stages():
     both = np.concatenate([y, -y])
     check(sharded, both, remain=0)
     assert "optimization_barrier" in primitives(jaxpack.optimize(sharded), both)
+
+
+@pytest.mark.parametrize(
+    ("shape", "tiles", "is_apart"),
+    [
+        (EXACT, (8, 4), True),
+        (EXACT, (8, 16), False),
+        (RAGGED, (8, 4), False),
+        ((3, 64, 64), (8, 4), False),
+    ],
+)
+def test_an_unpacked_derivative_keeps_short_runs_out_of_its_loops(shape, tiles, is_apart):
+    doubled = jax.custom_jvp(lambda x: 2 * x)
+    doubled.defjvps(lambda tangent, *_: centred(tangent))
+    function, y = packed(shape, tiles, lambda x: doubled(x) + 1)
+    check(function, y, remain=0)
+    names = primitives(gradient(jaxpack.optimize(function), [y]), y)
+    assert "unpack" in names
+    assert ("optimization_barrier" in names) == is_apart
