@@ -30,8 +30,10 @@ def is_better_after(use: Use, change: Any) -> bool:
         return False
     if change.primitive.name == "unpack":
         return _has_few_channels(layout)
-    is_flattened = use.value.aval.shape != layout.packed_shape
-    is_uneven = any(f.level and f.size.bit_count() > 1 for f in layout.factors)
+    merges_axes = any(len(axis) > 1 for axis in layout.axes)
+    is_flattened = merges_axes or use.value.aval.shape != layout.packed_shape
+    inner = (layout.factors[-1], *(factor for factor in layout.factors if factor.level))
+    is_uneven = any(factor.size.bit_count() > 1 for factor in inner)
     return is_flattened and (layout.pads or is_uneven)
 
 

@@ -61,3 +61,11 @@ def test_a_widening_cast_is_fused_unless_its_loop_would_be_slow(op, case, user, 
 )
 def test_so_is_a_narrowing_cast(op, case, expected):
     assert calls(op, case, np.float32, lambda change, x: change(x.astype(np.int8))) == expected
+
+
+@needs_native
+def test_a_reshape_counts_also_when_it_is_merged_into_the_pack():
+    def embedding(change, x):
+        return jaxpack.optimize(lambda x: widened(change(x).reshape(8, 196, -1)))(x)
+
+    assert calls("pack", PATCHES, np.uint8, embedding) == 1
