@@ -7,7 +7,7 @@ from jax.sharding import AxisType, PartitionSpec
 import jaxpack
 from jaxpack import _compat
 from jaxpack.rewrites import stages
-from tests.checks import primitives
+from tests.checks import primitives, stablehlo
 from tests.rewrites.checks import assert_close, check, gradient
 
 RNG = np.random.default_rng(0)
@@ -31,7 +31,7 @@ def centred(x):
 
 def sums(function, *args):
     """The sizes of the results of the float sums that XLA compiles."""
-    lines = jax.jit(function).lower(*args).as_text().splitlines()
+    lines = stablehlo(function, *args).splitlines()
     types = [line.rpartition("tensor<")[2] for line in lines if "stablehlo.reduce(" in line]
     return sorted(np.prod([int(size) for size in each.split("x")[:-1]]) for each in types)
 
@@ -42,7 +42,9 @@ def sums(function, *args):
 def test_values_and_gradients_agree_in_stages(reduce, axis, shape):
     function, y = packed(shape, (8, 4), lambda x: x * reduce(x, axis, keepdims=True))
     check(function, y, fires="propagate_through_reduction", remain=0)
-    assert "optimization_barrier" in primitives(jaxpack.optimize(function), y)
+    names = primitives(jaxpack.optimize(function), y)
+    assert "optimization_barrier" in names
+    assert names.count(f"reduce_{reduce.__name__}") == 2  # A broadcast can have a barrier too.
 
 
 def test_a_sum_takes_whole_tiles_first():
@@ -63,7 +65,7 @@ def test_so_does_the_gradient_of_a_broadcast(tiles, small, tile, is_stored):
     args, optimized = (y, RNG.normal(size=small).astype(np.float32)), jaxpack.optimize(function)
     check(function, *args, fires="propagate_through_elementwise")
     assert tile * np.prod(small) in sums(gradient(optimized, args), *args)
-    assert ("optimization_barrier" in jax.jit(optimized).lower(*args).as_text()) == is_stored
+    assert ("optimization_barrier" in stablehlo(optimized, *args)) == is_stored
 
 
 @pytest.mark.parametrize(
