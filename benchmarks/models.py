@@ -100,9 +100,10 @@ def models() -> Iterator[Model]:
         yield model(unpack_then_bias, case, case.packed_shape, case.shape[1:])
         yield model(in_scan, case, case.shape, (4,))
         yield model(layer_norm, case, case.packed_shape, case.shape[1:])
-    for tiles in ((16, 16), (8, 8), (16, 2)):
+    yield model(softmax, exact, exact.packed_shape, exact.shape[1:])
+    for tiles in ((8, 8), (16, 2)):
         case = Case(f"{tiles[0]}x{tiles[1]} exact", exact.shape, "float32", (0, 1), tiles)
-        for function in (softmax,) if case == exact else (softmax, layer_norm):
+        for function in (softmax, layer_norm):
             yield model(function, case, case.packed_shape, case.shape[1:])
     yield model(before_matmul, panel, (64, 768), panel.shape)
     yield model(vit_embedding, vit, vit.shape, (768, 768))

@@ -117,7 +117,7 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
 
 def _xla_cycles_per_element(layout: Layout, width: int, packs: bool) -> float:
     cycles = tuning.XLA_SLICING_CYCLES if layout.pads and not packs else tuning.XLA_CYCLES
-    if width * (math.prod(layout.shape) + math.prod(layout.packed_shape)) >= tuning.L3_CACHE:
+    if plan.bytes_touched(layout, width) >= tuning.L3_CACHE:
         cycles *= tuning.XLA_UNCACHED_COST
     return cycles * math.ceil(width / tuning.WIDEST_XLA_MOVE)
 

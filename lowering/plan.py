@@ -49,6 +49,11 @@ def _encoded(
     return np.array(words, np.int64)
 
 
+def bytes_touched(layout: Layout, width: int) -> int:
+    """The operand and the result together."""
+    return int(width * (math.prod(layout.shape) + math.prod(layout.packed_shape)))
+
+
 def cycles_per_element(layout: Layout, width: int, packs: bool, cpu: Cpu) -> float:
     """Without any relay for streaming, which saves more waiting than it adds work."""
     cycles = total_cycles(nests(layout, width, packs, cpu, False))
@@ -62,7 +67,7 @@ def nests(
     if 0 in layout.packed_shape:
         return ()
     moved = width * math.prod(layout.packed_shape)
-    footprint = moved + width * math.prod(layout.shape) if may_stream else 0
+    footprint = bytes_touched(layout, width) if may_stream else 0
     if may_stream and not repays_streaming(footprint, cpu):
         return nests(layout, width, packs, cpu, False)  # The same plan, which may be cached.
     parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))

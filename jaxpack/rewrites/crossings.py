@@ -59,7 +59,7 @@ def before_broadcast(
 def spread(graph: Graph, y: Value, like: Any, frame: Layout, axes: tuple[int, ...]) -> Value:
     """Broadcasts a packed operand to the whole frame."""
     full = build.broadcast(graph, y, like, axes)
-    if full.producer and stages.has_staged_gradient(like, axes):
+    if full.producer and stages.gradient_stage(like, axes):
         full.producer.function = lambda y: [stages.broadcast(y, like, axes)]
     kept = {frame.factors[axis].dim for axis in axes}
     return (

@@ -21,12 +21,13 @@ from jaxpack import _primitives
 from jaxpack._layout import Layout
 from jaxpack._op_kinds import CALLS, ELEMENTWISE
 from jaxpack._sharding import explicit_sharding
+from jaxpack.lowering import tuning
 from jaxpack.rewrites.graph import bind
 
 _Call = Callable[..., list[Any]]
 
+# Up to this many elements in a run, a loop over both layouts is slower than two passes.
 _LONGEST_SLOW_RUN = 8
-_LONGEST_UNROLLED_ROW = 64
 
 
 def is_elementwise(name: str, params: dict[str, Any], avals: Sequence[Any]) -> bool:
@@ -171,7 +172,7 @@ def _changed(change: Callable[..., Any], x: Any, frame: Layout) -> Any:
     is_slow = (
         frame.is_static
         and not frame.pads
-        and frame.shape[-1] > _LONGEST_UNROLLED_ROW
+        and frame.shape[-1] > tuning.LONGEST_UNROLLED
         and 1 < frame.packed_shape[-1] <= _LONGEST_SLOW_RUN
     )
     if not is_slow:

@@ -47,19 +47,19 @@ def reduce(y: jax.Array, name: str, axes: tuple[int, ...]) -> jax.Array:
     op, first = getattr(lax, name), first_stage(name, jax.typeof(y), axes)
     if not first:
         return op(y, axes)
-    left = [axis for axis in range(y.ndim) if axis not in first]
+    left = _others(y, first)
     tile = lax.optimization_barrier(op(y, first))
     return op(tile, tuple(left.index(axis) for axis in axes if axis in left))
 
 
-def has_staged_gradient(like: Any, axes: tuple[int, ...]) -> bool:
-    """Whether `broadcast` differs from a plain one."""
-    return bool(first_stage("reduce_sum", like, _others(like, axes)))
+def gradient_stage(like: Any, axes: tuple[int, ...]) -> tuple[int, ...]:
+    """The first stage of the sum that transposes `broadcast`, if it has one."""
+    return first_stage("reduce_sum", like, _others(like, axes))
 
 
 def broadcast(y: jax.Array, like: Any, axes: tuple[int, ...]) -> jax.Array:
     """`y` along `axes` of an array of type `like`. Its transpose is a sum in stages."""
-    early = _others(like, first_stage("reduce_sum", like, _others(like, axes)))
+    early = _others(like, gradient_stage(like, axes))
 
     def by_tile(y: jax.Array) -> jax.Array:
         shape = [like.shape[axis] for axis in early]
