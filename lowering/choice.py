@@ -105,7 +105,7 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
     if site.neighbours.can_fuse and not _fuses_badly(layout, dtype, packs, site):
         return "XLA can fuse it with a neighbouring op"
     is_cached = elements * dtype.itemsize <= tuning.MOST_CACHED_BYTES
-    if is_cached and _keeps_up_in_cache(layout, dtype, packs):
+    if is_cached and _keeps_up_in_cache(layout, dtype, packs, site):
         return "within the cache, XLA's loop is just as fast"
     if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
         return "too many dimensions are ragged"
@@ -131,14 +131,14 @@ def _copies_slowly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
     return site.neighbours is Neighbours.NONE and (is_large or is_loop)
 
 
-def _keeps_up_in_cache(layout: Layout, dtype: Any, packs: bool) -> bool:
+def _keeps_up_in_cache(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
     """Whether XLA's loop is often as fast as a copy, so that the call would be a loss."""
     loops = Loops.of(layout, packs=True)
     if dtype.itemsize >= tuning.WORD:
         has_short_runs = loops.is_run and loops.last.size < tuning.LONG_ROW
         return not (packs and layout.pads and has_short_runs)
     if layout.is_pad_like:
-        if packs and layout.pads and not native.has_avx512():
+        if packs and layout.pads and not site.has_avx512:
             return False  # Only AVX-512 has masked loads for elements this narrow.
         return bool((layout.packed_shape if packs else layout.shape)[-1] >= tuning.LONG_ROW)
     is_small = math.prod(layout.packed_shape) <= tuning.MOST_INTERLEAVED_ELEMENTS

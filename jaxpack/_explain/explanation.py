@@ -11,6 +11,7 @@ import jax
 
 from jaxpack._explain import diagram, svg
 from jaxpack._layout import Layout, Shape, format_shape
+from jaxpack.lowering import native
 from jaxpack.lowering.choice import choose, resolve_strategy
 from jaxpack.lowering.forms import Form, Site
 
@@ -47,7 +48,8 @@ class Explanation:
 
 def explain(title: str, layouts: Sequence[Layout], dtype: Any) -> Explanation:
     shape, packed_shape = layouts[0].shape, layouts[-1].packed_shape
-    asked, site = resolve_strategy(None), Site((jax.default_backend(),))
+    asked = resolve_strategy(None)
+    site = Site((jax.default_backend(),), has_avx512=native.has_avx512())
     form, reason = choose(asked, layouts[-1], dtype, True, site)
     strategy = asked if asked != "auto" else "native" if form is Form.NATIVE else "portable"
     is_pad_like = all(layout.is_pad_like for layout in layouts)
