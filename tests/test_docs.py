@@ -45,7 +45,9 @@ def test_api_reference_names_all_that_is_public():
 
 
 def test_the_guides_picture_is_current():
-    picture = jaxpack.Tiling((0, 1), (2, 4)).explain((5, 7))._repr_svg_()
+    # The reason that "auto" gives depends on the machine, and a long one moves the cells.
+    with jaxpack.default_strategy("portable"):
+        picture = jaxpack.Tiling((0, 1), (2, 4)).explain((5, 7))._repr_svg_()
     cells = re.compile("<rect x.*")
     assert cells.findall((ROOT / "docs" / "tiles.svg").read_text()) == cells.findall(picture)
 

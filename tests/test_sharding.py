@@ -104,7 +104,7 @@ def test_unreduced_arrays_take_zero_padding_only(axis_types):
         return jax.sharding.reshard(TILING.pack(product, padding_value=value), P())
 
     with jax.set_mesh(mesh):
-        if AUTO in axis_types and jax.__version_info__ < (0, 11):
+        if AUTO in axis_types and jax.__version_info__ < (0, 12, 1):
             with pytest.raises(ValueError, match="unreduced on a mesh with automatic axes"):
                 jax.jit(functools.partial(run, value=0))(a, b)
             return
