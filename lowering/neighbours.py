@@ -11,7 +11,7 @@ from jax.interpreters import mlir
 from jaxpack import _compat
 from jaxpack._algebra import same_bytes
 from jaxpack._op_kinds import CALLS, ELEMENTWISE, LAYOUT_CHANGES, REDUCTIONS
-from jaxpack.lowering import casts, tuning
+from jaxpack.lowering import casts, reductions, tuning
 from jaxpack.lowering.dataflow import CONSTANT, Place, Use, producer, uses
 from jaxpack.lowering.stablehlo import merged_transposition
 
@@ -36,7 +36,7 @@ class Neighbours(enum.Enum):
         return self not in (Neighbours.NONE, Neighbours.UNFUSIBLE)
 
 
-def find_neighbours(module: mlir.ModuleContext) -> Neighbours:
+def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     stack = _compat.equations_being_lowered()
     if not stack or stack[0][1].primitive.name not in LAYOUT_CHANGES:
         return Neighbours.UNFUSIBLE
@@ -44,7 +44,9 @@ def find_neighbours(module: mlir.ModuleContext) -> Neighbours:
     place, result = Place(jaxpr, tuple(stack[1:])), eqn.outvars[0]
     all_users = list(uses(result, place))
     users = [
-        use for use in all_users if not casts.is_better_after(use, eqn) or _fuses_further([use])
+        use
+        for use in all_users
+        if not (on_cpu and casts.is_better_after(use, eqn)) or _fuses_further([use])
     ]
     if users and all(_repeats(use) for use in users):
         return Neighbours.BROADCAST
@@ -54,9 +56,13 @@ def find_neighbours(module: mlir.ModuleContext) -> Neighbours:
             return Neighbours.FUSIBLE
         before = None
     is_fused = before and (before.primitive.name in _FUSED_PRODUCERS or _absorbs(before, eqn))
-    if is_fused and not casts.is_better_before(before, eqn):
+    if is_fused and not (on_cpu and casts.is_better_before(before, eqn)):
         return Neighbours.FUSIBLE
-    if any(_absorbs(use.eqn, eqn) or _takes_in(use) for use in users):
+    if any(_absorbs(use.eqn, eqn) for use in users):
+        return Neighbours.FUSIBLE
+    if on_cpu and reductions.is_stored_anyway(eqn, users):
+        return Neighbours.UNFUSIBLE
+    if any(map(_takes_in, users)):
         return Neighbours.FUSIBLE
     elementwise = [use for use in users if use.eqn.primitive.name in ELEMENTWISE]
     if not elementwise:

@@ -35,12 +35,13 @@ def _lower(
     by_shard = partitioned and bool(mesh.explicit_axes) and not mesh.auto_axes
     local = _sharding.shard_layout(layout, operand if packs else result) if by_shard else layout
     is_export = module.lowering_parameters.for_export
+    platforms = tuple(ctx.platforms or module.platforms)
     site = Site(
-        tuple(ctx.platforms or module.platforms),
+        platforms,
         is_export,
         partitioned,
         by_shard,
-        find_neighbours(module),
+        find_neighbours(module, on_cpu="cpu" in platforms),
         native.has_avx512() and not is_export,
         native.has_slow_masks() and not is_export,
     )

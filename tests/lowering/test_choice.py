@@ -77,7 +77,7 @@ class AutoTest(parameterized.TestCase):
         ("user_outside_a_call", lambda x: jax.jit(pack)(x).reshape(-1) + 1, X),
         ("producer_outside_a_call", lambda x: jax.jit(pack)(jnp.sin(x)), X),
         ("slices_of_a_scan", lambda x: jax.lax.map(pack, jnp.stack([x, x])), X),
-        ("reduction", lambda y: unpack(y).sum(0), Y),
+        ("reduction", lambda x: pack(x).sum(0), X),
         ("inverse", lambda y: pack(unpack(y)), Y),
         ("inverse_past_elementwise_ops", lambda y: pack(jax.nn.relu(unpack(y) + 1)), Y),
         (
