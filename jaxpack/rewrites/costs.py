@@ -45,6 +45,7 @@ class Ledger:
         sides = ((crossing.result, result), (crossing.operands[0], node.inputs[0]))
         sizes = [_bytes(frame, value.aval) for frame, value in sides]
         self.saving -= _FUSED_OP * max(packed - source for source, packed in sizes)
+        self.saving -= crossing.extra_passes * 2 * sizes[1][1]
 
     def _account(self, value: Value) -> _Account:
         if value not in self._accounts:

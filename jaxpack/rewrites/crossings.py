@@ -21,6 +21,7 @@ from jaxpack._layout import Factor, Layout, Shape
 from jaxpack._op_kinds import CALLS, LAYOUT_CHANGES, REDUCTIONS
 from jaxpack.rewrites import build, junk, lifting, stages, views
 from jaxpack.rewrites.graph import Graph, Node, Value
+from jaxpack.rewrites.slow_reductions import extra_passes
 
 
 class Crossing(NamedTuple):
@@ -29,6 +30,7 @@ class Crossing(NamedTuple):
     result: Layout
     # Builds the packed result from the packed operands.
     apply: Callable[[Graph, list[Value]], Value]
+    extra_passes: int = 0  # What it costs beyond the plain op, in copies of its operand.
 
 
 def cross(node: Node, frame: Layout, operand: int | None) -> Crossing | None:
@@ -156,6 +158,7 @@ def _reduction(node: Node, frame: Layout, operand: int | None) -> Crossing | Non
         node.outputs[0].aval.shape,
         tuple((Factor(kept.index(f.dim), *f[1:]),) for f in frame.factors if f.dim in kept),
     )
+    has_ties = node.name in ("reduce_max", "reduce_min") and jnp.issubdtype(dtype, jnp.floating)
     params = {**lifting.without_sharding(node.params), "axes": axes}
 
     def apply(graph: Graph, operands: list[Value]) -> Value:
@@ -163,16 +166,17 @@ def _reduction(node: Node, frame: Layout, operand: int | None) -> Crossing | Non
         like = _sharding.packed_aval(node.outputs[0].aval, after)
         if needs_identity:
             y = junk.refill(graph, y, frame, build.scalar(identity, dtype))
-            if node.name in ("reduce_max", "reduce_min") and jnp.issubdtype(dtype, jnp.floating):
+            if has_ties:
                 mask = junk.mask(graph, y, frame)
                 return graph.call(_extremum, y, mask, name=node.name, axes=axes)
         packed = Node(node.primitive, params, [y], node.origin)
-        if stages.first_stage(node.name, y.aval, axes):
-            reduce: Any = stages.reduce if node.name == "reduce_sum" else _extremum
+        if stages.has_stages(node.name, y.aval, axes):
+            reduce: Any = _extremum if has_ties else stages.reduce
             packed.function = lambda y: [reduce(y, name=node.name, axes=axes)]
         return graph.add(packed, [like])[0]
 
-    return Crossing("propagate_through_reduction", [frame], after, apply)
+    passes = extra_passes(node, frame, axes, needs_identity)
+    return Crossing("propagate_through_reduction", [frame], after, apply, passes)
 
 
 def _identity(name: str, dtype: Any) -> Any:

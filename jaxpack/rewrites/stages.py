@@ -2,7 +2,8 @@
 
 A tiled dimension has an outer axis and a short inner one. XLA would reduce the inner one
 in every tile, a few elements at a time. It is many times faster to combine whole tiles
-first. A barrier keeps XLA from merging the stages again.
+first. So it is where the short axis is kept, and the reduced one can be cut into such
+tiles. A barrier keeps XLA from merging the stages again.
 """
 
 from __future__ import annotations
@@ -17,8 +18,14 @@ from jax import lax
 
 from jaxpack import _compat, _sharding
 
+_WIDE = (np.float32, np.float64)
+_NARROW = (jax.dtypes.bfloat16, np.float16, np.int8, np.uint8)
 # For each reduction, the longest innermost run that makes one stage slow.
 _LONGEST_RUN = {"reduce_sum": 16, "reduce_max": 8, "reduce_min": 8}
+_LONGEST_NARROW_RUN = 32  # For a max or min of 1 and 2 bytes.
+# A kept innermost run is slow with this many elements, or with up to a lane's bytes.
+_LONGEST_KEPT_RUN, _LANE = 8, 16
+_SHORTEST_CUT_TILE = 32
 # With fewer tiles to combine, storing the first stage costs as much as it saves.
 _FEWEST_TILES = 4
 # A smaller reduction is over before a second loop has started.
@@ -29,27 +36,29 @@ _LONGEST_REPEAT = 8
 
 def first_stage(name: str, aval: Any, axes: tuple[int, ...]) -> tuple[int, ...]:
     """Those of `axes` that the reduction `name` should take before the others, if any."""
-    if not all(isinstance(size, int) for size in aval.shape) or aval.size < _FEWEST_ELEMENTS:
-        return ()
-    # Narrower floats would be rounded in between, and shards would exchange the first stage.
-    if aval.dtype not in (np.float32, np.float64) or _sharding.explicit_sharding(aval):
+    if not _can_have_stages(name, aval):
         return ()
     runs = _runs(aval, axes)
     first = tuple(itertools.chain(*[run for run in runs if run[0] in axes][:-1]))
     if runs[0][0] in first and not _compat.reduces_leading_axis_quickly():
         return ()
-    is_short = _size(aval, runs[-1]) <= _LONGEST_RUN.get(name, 0)
+    longest = _LONGEST_RUN[name] if aval.dtype.itemsize > 2 else _LONGEST_NARROW_RUN
+    is_short = _size(aval, runs[-1]) <= longest
     return first if is_short and _size(aval, first) >= _FEWEST_TILES else ()
+
+
+def has_stages(name: str, aval: Any, axes: tuple[int, ...]) -> bool:
+    return bool(_cut(name, aval, axes) or first_stage(name, aval, axes))
 
 
 def reduce(y: jax.Array, name: str, axes: tuple[int, ...]) -> jax.Array:
     """The reduction `name`. A max or min needs a rule that shares its gradient among all ties."""
-    op, first = getattr(lax, name), first_stage(name, jax.typeof(y), axes)
+    first = first_stage(name, jax.typeof(y), axes)
     if not first:
-        return op(y, axes)
+        return _reduce_in_tiles(y, name, axes)
     left = _others(y, first)
-    tile = lax.optimization_barrier(op(y, first))
-    return op(tile, tuple(left.index(axis) for axis in axes if axis in left))
+    tile = lax.optimization_barrier(_reduce_in_tiles(y, name, first))
+    return getattr(lax, name)(tile, tuple(left.index(axis) for axis in axes if axis in left))
 
 
 def gradient_stage(like: Any, axes: tuple[int, ...]) -> tuple[int, ...]:
@@ -72,6 +81,40 @@ def broadcast(y: jax.Array, like: Any, axes: tuple[int, ...]) -> jax.Array:
     at_once = jax.custom_jvp(lambda y: lax.broadcast_in_dim(y, like.shape, axes))
     at_once.defjvp(lambda primals, tangents: (at_once(*primals), by_tile(*tangents)))
     return at_once(y)
+
+
+def _reduce_in_tiles(y: jax.Array, name: str, axes: tuple[int, ...]) -> jax.Array:
+    op, tiled = getattr(lax, name), _cut(name, jax.typeof(y), axes)
+    if not tiled:
+        return op(y, axes)
+    axis, tile = tiled
+    y = lax.reshape(y, (*y.shape[:axis], y.shape[axis] // tile, tile, *y.shape[axis + 1 :]))
+    first = tuple(each + (each > axis) for each in axes)
+    return op(lax.optimization_barrier(op(y, first)), (_others(y, first).index(axis + 1),))
+
+
+def _cut(name: str, aval: Any, axes: tuple[int, ...]) -> tuple[int, int] | None:
+    """The reduced axis above a short kept run, and a tile to cut it into, if that is needed."""
+    if not _can_have_stages(name, aval) or not _compat.reduces_leading_axis_quickly():
+        return None
+    *outer, last = _runs(aval, axes)
+    run = _size(aval, last)
+    is_short = run <= _LONGEST_KEPT_RUN or run * aval.dtype.itemsize <= _LANE
+    if not outer or last[0] in axes or not is_short:
+        return None
+    axis = outer[-1][-1]
+    size, least = aval.shape[axis], -(-_SHORTEST_CUT_TILE // run)
+    tiles = (n for n in range(least, min(8 * least, size // _FEWEST_TILES) + 1) if size % n == 0)
+    return next(((axis, tile) for tile in tiles), None)
+
+
+def _can_have_stages(name: str, aval: Any) -> bool:
+    if not all(isinstance(size, int) for size in aval.shape) or aval.size < _FEWEST_ELEMENTS:
+        return False
+    # A sum of narrower floats would be rounded in between.
+    dtypes = _WIDE if name == "reduce_sum" else (*_WIDE, *_NARROW)
+    # Shards would exchange the first stage.
+    return name in _LONGEST_RUN and aval.dtype in dtypes and not _sharding.explicit_sharding(aval)
 
 
 def _runs(aval: Any, axes: tuple[int, ...]) -> list[tuple[int, ...]]:

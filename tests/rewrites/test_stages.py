@@ -7,7 +7,7 @@ from jax.sharding import AxisType, PartitionSpec
 import jaxpack
 from jaxpack import _compat
 from jaxpack.rewrites import stages
-from tests.checks import primitives, stablehlo
+from tests.checks import assert_same_bits, primitives, stablehlo
 from tests.rewrites.checks import assert_close, check, gradient
 
 RNG = np.random.default_rng(0)
@@ -136,3 +136,39 @@ def test_an_unpacked_derivative_keeps_short_runs_out_of_its_loops(shape, tiles, 
     names = primitives(gradient(jaxpack.optimize(function), [y]), y)
     assert "unpack" in names
     assert ("optimization_barrier" in names) == is_apart
+
+
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.int8])
+@pytest.mark.parametrize("reduce", [jnp.max, jnp.min])
+@pytest.mark.parametrize(("tiles", "count"), [((8, 4), 2), ((2, 1), 2), ((3, 2), 3)])
+def test_extrema_of_any_width_are_exact_in_stages(tiles, count, reduce, dtype):
+    tiling, x = jaxpack.Tiling((1, 2), tiles), RNG.integers(-99, 99, (3, 61, 512)).astype(dtype)
+    optimized = jaxpack.optimize(lambda y: reduce(tiling.unpack(y, x.shape), 2))
+    y = tiling.pack(x, padding_value=127 if reduce is jnp.max else -128)
+    assert_same_bits(optimized(y), reduce(x, 2))
+    assert primitives(optimized, y).count(f"reduce_{reduce.__name__}") == (
+        count if _compat.reduces_leading_axis_quickly() else 1 + (tiles[1] > 1)
+    )
+
+
+@pytest.mark.parametrize("reduce", [jnp.sum, jnp.max])
+def test_a_reduced_axis_above_a_short_tile_is_cut_into_tiles(reduce, monkeypatch):
+    monkeypatch.setattr(_compat, "reduces_leading_axis_quickly", lambda: True)
+    function, y = packed((3, 61, 128), (2, 1), lambda x: x * reduce(x, 2, keepdims=True))
+    check(function, y, fires="propagate_through_reduction", remain=0)
+    assert "3x31x8x16x2x1xf32" in stablehlo(jaxpack.optimize(function), y)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "is_cut"),
+    [
+        ((64, 128, 4), np.float32, True),
+        ((64, 128, 16), np.float32, False),
+        ((64, 128, 16), np.uint8, True),
+        ((64, 127, 4), np.float32, False),
+        ((512, 16, 4), np.float32, False),
+    ],
+)
+def test_only_a_long_axis_with_a_divisor_is_cut(shape, dtype, is_cut, monkeypatch):
+    monkeypatch.setattr(_compat, "reduces_leading_axis_quickly", lambda: True)
+    assert stages.has_stages("reduce_max", jax.core.ShapedArray(shape, dtype), (1,)) == is_cut
