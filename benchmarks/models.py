@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,11 +15,13 @@ from absl import app, flags
 
 import jaxpack
 from benchmarks import machine
-from benchmarks.cases import Case
+from benchmarks.cases import Case, random_cases
 from jaxpack._cli.timing import interleaved, jitted_call
 
 _ONLY = flags.DEFINE_string("only", "", "Run the models whose name holds this.")
 _ROUNDS = flags.DEFINE_integer("rounds", 21, "The fewest timing rounds.", lower_bound=1)
+_RANDOM = flags.DEFINE_integer("random", 0, "Time reductions on this many random layouts instead.")
+_SEED = flags.DEFINE_integer("seed", 0, "Seeds those layouts.")
 
 _SECONDS_EACH = 3
 
@@ -112,18 +116,31 @@ def models() -> Iterator[Model]:
         yield model(eight_layers, case, case.packed_shape, (8, 1001), (8, 1001))
 
 
+def random_models(seed: int, count: int) -> Iterator[Model]:
+    cases = (case for case in random_cases(seed, 1 << 20, 6 << 20) if case.dtype == "float32")
+    for case, function in itertools.product(itertools.islice(cases, count), (layer_norm, softmax)):
+        shapes = case.packed_shape, case.shape[-1:]
+        yield Model(f"{function.__name__} {case.name}", case, function, shapes)
+
+
 def main(argv: Sequence[str]) -> None:
     machine.restart_with_steady_heap()
     print(machine.describe(), "\nTime over the hand-written model:\n")
     print("| model | forward | optimised | backward | optimised |\n|---|---|---|---|---|")
-    for model in models():
+    rows = []
+    for model in random_models(_SEED.value, _RANDOM.value) if _RANDOM.value else models():
         if _ONLY.value in model.name:
-            print(
-                f"| {model.name} | {' | '.join(f'{r:.2f}' for r in _measure(model))} |", flush=True
-            )
+            rows.append(list(_measure(model, 0 if _RANDOM.value else _SECONDS_EACH)))
+            _print_row(model.name, rows[-1])
+    for name, summarise in (("geometric mean", statistics.geometric_mean), ("worst", max)):
+        _print_row(name, [summarise(column) for column in zip(*rows, strict=True)])
 
 
-def _measure(model: Model) -> Iterator[float]:
+def _print_row(name: str, ratios: Sequence[float]) -> None:
+    print(f"| {name} | {' | '.join(f'{ratio:.2f}' for ratio in ratios)} |", flush=True)
+
+
+def _measure(model: Model, fewest_seconds: float) -> Iterator[float]:
     case, rng = model.case, np.random.default_rng(0)
     args = [jnp.asarray(rng.uniform(-1, 1, shape), np.float32) for shape in model.shapes]
     if case.dtype == "uint8":
@@ -148,7 +165,7 @@ def _measure(model: Model) -> Iterator[float]:
                 np.testing.assert_allclose(got, want, atol=1e-2 * float(abs(want).max()))
         # The targets are a few percent, so quick models get more rounds.
         one_round = 2 * sum(interleaved(calls, 1).values())
-        seconds = interleaved(calls, max(_ROUNDS.value, int(_SECONDS_EACH / one_round)))
+        seconds = interleaved(calls, max(_ROUNDS.value, int(fewest_seconds / one_round)))
         yield from (seconds[name] / seconds["hand"] for name in ("jaxpack", "optimised"))
 
 
