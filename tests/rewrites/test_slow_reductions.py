@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import jaxpack
+from jaxpack import _compat
 
 EXACT, RAGGED = (1024, 1024), (1000, 1001)
+CUTS_AXES = _compat.reduces_leading_axis_quickly()
 
 
 def total(pack, x):
@@ -37,7 +39,7 @@ def runs_packed(model, shape, tiles, dtype):
         (total, RAGGED, (16, 1), np.float32, True),
         (total, RAGGED, (16, 16), np.float32, False),
         (total, (100, 101), (16, 16), np.float32, True),
-        (total, EXACT, (2, 1), np.float32, True),
+        (total, EXACT, (2, 1), np.float32, CUTS_AXES),
         (total, (1000, 1009), (2, 1), np.float32, False),  # A prime row cannot be cut.
         (total, (2048, 1024), (16, 16), np.uint8, False),
         (norm, EXACT, (8, 1), np.float32, True),
