@@ -22,7 +22,6 @@ class Form(enum.Enum):
     """What is emitted."""
 
     NATIVE = "native"
-    PALLAS = "Pallas kernel"
     TRANSPOSE = "transpose"
     MERGED_TRANSPOSE = "merged transpose"
     WORDS = "transpose of words"
