@@ -2,8 +2,8 @@
 
 A tiled dimension has an outer axis and a short inner one. XLA would reduce the inner one
 in every tile, a few elements at a time. It is many times faster to combine whole tiles
-first. So it is where the short axis is kept, and the reduced one can be cut into such
-tiles. A barrier keeps XLA from merging the stages again.
+first. Where the short axis is kept instead, the reduced axis above it is cut into tiles.
+A barrier keeps XLA from merging the stages again.
 """
 
 from __future__ import annotations

@@ -172,3 +172,11 @@ def test_a_reduced_axis_above_a_short_tile_is_cut_into_tiles(reduce, monkeypatch
 def test_only_a_long_axis_with_a_divisor_is_cut(shape, dtype, is_cut, monkeypatch):
     monkeypatch.setattr(_compat, "reduces_leading_axis_quickly", lambda: True)
     assert stages.has_stages("reduce_max", jax.core.ShapedArray(shape, dtype), (1,)) == is_cut
+
+
+@pytest.mark.parametrize("tiles", [(8, 4), (2, 1)])
+def test_ties_of_a_narrow_max_share_its_gradient(tiles):
+    tiling, x = jaxpack.Tiling((1, 2), tiles), RNG.integers(0, 50, EXACT).astype(jnp.bfloat16)
+    loss = lambda y: tiling.unpack(y, EXACT).max(2).astype(np.float32).sum()
+    y = tiling.pack(x)
+    assert_same_bits(jax.grad(jaxpack.optimize(loss))(y), jax.grad(loss)(y))
