@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 
 import jax
 
 from jaxpack import _sharding
-from jaxpack._layout import Layout, extent
+from jaxpack._layout import Layout
 from jaxpack.lowering import tuning
 from jaxpack.rewrites import stages
 from jaxpack.rewrites.graph import Node, Value
@@ -37,14 +36,13 @@ def extra_passes(node: Node, frame: Layout, axes: tuple[int, ...], refills: bool
 
 
 def _has_slow_run(node: Node, x: Value, frame: Layout, axes: tuple[int, ...]) -> bool:
-    dims = node.params["axes"]
-    long = (factor for factor in reversed(frame.factors) if factor.size > 1)
-    is_reduced, run = next(itertools.groupby(long, key=lambda factor: factor.dim in dims))
+    dims, packed = node.params["axes"], _sharding.packed_aval(node.inputs[0].aval, frame)
+    run, is_reduced = stages.innermost_run(packed, axes)
     sums_words = node.name == "reduce_sum" and x.aval.dtype.itemsize >= tuning.WORD
     longest = _LONGEST_SLOW_KEPT_RUN if sums_words and not is_reduced else _LONGEST_SLOW_RUN
-    if extent(run) > longest:
+    if run > longest:
         return False
-    if not stages.has_stages(node.name, _sharding.packed_aval(node.inputs[0].aval, frame), axes):
+    if not stages.has_stages(node.name, packed, axes):
         return True
     # An operand with other users usually meets the result again, as in a norm or a softmax.
     is_long = math.prod(frame.shape[dim] for dim in dims) >= _SHORTEST_QUICK_ROW

@@ -17,6 +17,7 @@ import numpy as np
 from jax import lax
 
 from jaxpack import _compat, _sharding
+from jaxpack.lowering.blocks import LANE
 
 _WIDE = (np.float32, np.float64)
 _NARROW = (jax.dtypes.bfloat16, np.float16, np.int8, np.uint8)
@@ -24,7 +25,7 @@ _NARROW = (jax.dtypes.bfloat16, np.float16, np.int8, np.uint8)
 _LONGEST_RUN = {"reduce_sum": 16, "reduce_max": 8, "reduce_min": 8}
 _LONGEST_NARROW_RUN = 32  # For a max or min of 1 and 2 bytes.
 # A kept innermost run is slow with this many elements, or with up to a lane's bytes.
-_LONGEST_KEPT_RUN, _LANE = 8, 16
+_LONGEST_KEPT_RUN = 8
 _SHORTEST_CUT_TILE = 32
 # With fewer tiles to combine, storing the first stage costs as much as it saves.
 _FEWEST_TILES = 4
@@ -75,12 +76,18 @@ def broadcast(y: jax.Array, like: Any, axes: tuple[int, ...]) -> jax.Array:
         tile = lax.broadcast_in_dim(y, shape, [early.index(axis) for axis in axes])
         return lax.broadcast_in_dim(lax.optimization_barrier(tile), like.shape, early)
 
-    last = _runs(like, axes)[-1]
-    if last[0] not in axes and _size(like, last) <= _LONGEST_REPEAT:
+    run, is_own = innermost_run(like, axes)
+    if not is_own and run <= _LONGEST_REPEAT:
         return by_tile(y)
     at_once = jax.custom_jvp(lambda y: lax.broadcast_in_dim(y, like.shape, axes))
     at_once.defjvp(lambda primals, tangents: (at_once(*primals), by_tile(*tangents)))
     return at_once(y)
+
+
+def innermost_run(aval: Any, axes: tuple[int, ...]) -> tuple[int, bool]:
+    """Its elements, and whether it lies along `axes`."""
+    last = _runs(aval, axes)[-1]
+    return _size(aval, last), last[0] in axes
 
 
 def _reduce_in_tiles(y: jax.Array, name: str, axes: tuple[int, ...]) -> jax.Array:
@@ -99,7 +106,7 @@ def _cut(name: str, aval: Any, axes: tuple[int, ...]) -> tuple[int, int] | None:
         return None
     *outer, last = _runs(aval, axes)
     run = _size(aval, last)
-    is_short = run <= _LONGEST_KEPT_RUN or run * aval.dtype.itemsize <= _LANE
+    is_short = run <= _LONGEST_KEPT_RUN or run * aval.dtype.itemsize <= LANE
     if not outer or last[0] in axes or not is_short:
         return None
     axis = outer[-1][-1]
