@@ -76,6 +76,11 @@ class Case:
         pos, perm = (tuple(dim + 1 for dim in dims) for dims in (self.pos, self.outer_order))
         return Case(self.name, (count, *self.shape), self.dtype, pos, self.tiles, (0, *perm))
 
+    def batched_to(self, size: int) -> Case:
+        """Batched up to `size` bytes, if several fit."""
+        count = size // self.packed_bytes
+        return self.batched(count) if count > 1 else self
+
 
 # From LLVM's tests, matmul libraries, oneDNN and vision models.
 CORE = [

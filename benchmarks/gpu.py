@@ -54,9 +54,7 @@ def main(argv: Sequence[str]) -> None:
 def _cases(size: int) -> Iterator[Case]:
     if _RANDOM.value:
         return itertools.islice(cases.random_cases(_SEED.value, size // 2, size), _RANDOM.value)
-    return (
-        c.batched(size // c.packed_bytes) if 2 * c.packed_bytes <= size else c for c in cases.ALL
-    )
+    return (case.batched_to(size) for case in cases.ALL)
 
 
 def _prepare(values: jax.Array, case: Case) -> dict[str, _Calls]:

@@ -34,9 +34,7 @@ def main(argv: Sequence[str]) -> None:
     peers = [importlib.import_module(f"benchmarks.peers.{name}_peer") for name in _PEERS.value]
     rows = []
     for case in _selected(_CASES.value):
-        if (count := (_BATCH_TO.value << 20) // case.packed_bytes) > 1:
-            case = case.batched(count)
-        for row in _measure(case, peers):
+        for row in _measure(case.batched_to(_BATCH_TO.value << 20), peers):
             print(summary.line(row), flush=True)
             rows.append(row)
     results = {"machine": machine.describe(), "rows": rows}
