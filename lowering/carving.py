@@ -17,6 +17,11 @@ class Carving:
         self.taken: list[Loop] = []
         self.leftovers: list[Box] = []
 
+    def copy(self) -> Carving:
+        other = Carving(self.box)
+        other.free, other.taken, other.leftovers = [*self.free], [*self.taken], [*self.leftovers]
+        return other
+
     def next_loop(self, side: Side, span: int, gap: int = 0) -> Loop | None:
         """The free loop that continues `span` bytes in a row on `side`; see `_continues`."""
         near = (loop for loop in self.free if _continues(getattr(loop, side), span, gap))
@@ -41,6 +46,9 @@ class Carving:
 
     def points(self) -> int:
         return math.prod(loop.size for loop in self.taken)
+
+    def share_left_over(self) -> float:
+        return sum(part.points() for part in self.leftovers) / self.box.points()
 
     def crowding_with(self, loop: Loop, steps: int, side: Side) -> int:
         """The `crowding` on `side` if up to `steps` steps of `loop` were taken too."""

@@ -117,9 +117,11 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
 
 def _xla_cycles_per_element(layout: Layout, width: int, packs: bool) -> float:
     cycles = tuning.XLA_SLICING_CYCLES if layout.pads and not packs else tuning.XLA_CYCLES
-    if plan.bytes_touched(layout, width) >= tuning.L3_CACHE:
+    touched = plan.bytes_touched(layout, width)
+    if touched >= tuning.L3_CACHE:
         cycles *= tuning.XLA_UNCACHED_COST
-    return cycles * math.ceil(width / tuning.WIDEST_XLA_MOVE)
+    least = tuning.XLA_BYTE_CYCLES * width if touched > 2 * tuning.L2_CACHE else 0
+    return max(least, cycles * math.ceil(width / tuning.WIDEST_XLA_MOVE))
 
 
 def _copies_slowly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:

@@ -25,6 +25,11 @@ class Cpu(NamedTuple):
         return self.amd_family > 0
 
     @property
+    def is_older_amd(self) -> bool:
+        """Zen 3 or earlier."""
+        return self.is_amd and not self.narrowest_permute
+
+    @property
     def is_newer_amd(self) -> bool:
         """Zen 4 or later, the first of AMD's cores with AVX-512."""
         return self.is_amd and self.narrowest_permute > 0

@@ -30,8 +30,11 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
         return direct
     streams = _streams(direct[0].block, cpu, footprint)
     thrashes = is_thrashing(direct[0].block, cpu)
-    if streams and _can_stream(direct[0]):
-        return [_streamed(nest) if _can_stream(nest) else nest for nest in direct]
+    shortest = (
+        tuning.SHORTEST_DIRECT_STREAM if cpu.is_older_amd else tuning.SHORTEST_UNALIGNED_STREAM
+    )
+    if streams and _can_stream(direct[0], shortest):
+        return [_streamed(nest) if _can_stream(nest, shortest) else nest for nest in direct]
     wants_lines = cpu.is_amd and (streams or (thrashes and not _prefers_runs(direct[0].block, cpu)))
     if wants_lines and (lines := line_drain(box, direct[0].block, width, packs, cpu, streams)):
         nest, edges = lines
@@ -39,6 +42,8 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
             nest,
             *(n for edge in edges for n in drained_nests(edge, width, packs, cpu, footprint)),
         ]
+    if cpu.is_older_amd:
+        streams &= footprint >= tuning.OLDER_AMD_RELAYED_OVERFLOW * tuning.L3_CACHE
     route = (
         not box.is_fill
         and (streams or thrashes)
@@ -85,7 +90,8 @@ def _relayed(
 
 def repays_streaming(footprint: int, cpu: Cpu) -> bool:
     """Whether any block of such an op could."""
-    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= tuning.L3_CACHE
+    least = tuning.L3_CACHE * (tuning.OLDER_AMD_OVERFLOW if cpu.is_older_amd else 1)
+    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= least
 
 
 def _streams(block: Block, cpu: Cpu, footprint: int) -> bool:
@@ -100,11 +106,10 @@ def _reads_whole_lines(tile: Carving, width: int) -> bool:
     return span >= tuning.CACHE_LINE or tile.next_loop("read", span) is None
 
 
-def _can_stream(nest: Nest) -> bool:
+def _can_stream(nest: Nest, shortest_unaligned: int = tuning.SHORTEST_UNALIGNED_STREAM) -> bool:
     length, strides = nest.block.length or nest.block.tail, (loop.write for loop in nest.loops)
     is_whole_lines = math.gcd(length, nest.write, *strides) % tuning.CACHE_LINE == 0
-    is_long = length >= tuning.SHORTEST_UNALIGNED_STREAM
-    return nest.block.kind is Kind.RUN and (is_whole_lines or is_long)
+    return nest.block.kind is Kind.RUN and (is_whole_lines or length >= shortest_unaligned)
 
 
 def _streamed(nest: Nest) -> Nest:

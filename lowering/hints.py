@@ -81,7 +81,11 @@ def prefetch_leap(nest: Nest, cpu: Cpu) -> tuple[int, int]:
 
 
 def _prefetch_distance(nest: Nest, cpu: Cpu) -> int:
+    if nest.block.is_zip and not cpu.narrowest_permute:
+        return tuning.ZIP_PREFETCH_DISTANCE
     if nest.moved > tuning.LARGEST_CACHED_RESULT:
+        if cpu.is_older_amd and not nest.block.is_streamed:
+            return tuning.OLDER_AMD_MEMORY_PREFETCH_DISTANCE
         return tuning.MEMORY_PREFETCH_DISTANCE
     is_fast = nest.block.is_long_run and cpu.amd_family >= ZEN_5
     return tuning.FAST_PREFETCH_DISTANCE if is_fast else tuning.PREFETCH_DISTANCE
@@ -90,11 +94,7 @@ def _prefetch_distance(nest: Nest, cpu: Cpu) -> int:
 def _sweeps_across_rows(nest: Nest, cpu: Cpu) -> bool:
     """Whether each step finds new rows on one side, and prefetches should follow those."""
     block, (inner, *outer) = nest.block, nest.loops
-    if not outer or (block.streams and cpu.narrowest_permute):
-        return False
-    if block.is_zip:
-        return max(inner.read, inner.write) > nest.block_bytes
-    if block.kind is not Kind.PERMUTE or not cpu.is_amd:
+    if not outer or block.streams or block.kind is not Kind.PERMUTE or not cpu.is_amd:
         return False
     reads_across = inner.read > nest.block_bytes and outer[0].read <= tuning.CACHE_LINE
     has_many_rows = len(block.rows) * inner.size >= tuning.UNFOLLOWED_ROWS

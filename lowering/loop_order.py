@@ -19,10 +19,15 @@ class Order(enum.Enum):
     READS = enum.auto()  # For streamed lines, which may land anywhere.
     INNER_READS = enum.auto()  # The outer loops follow the writes, so threads share no lines.
     SHORTER_STREAM = enum.auto()  # For a block that uses up its lines.
+    READ_ROWS = enum.auto()  # A few rows of the operand, from end to end.
+    WRITTEN_ROWS = enum.auto()  # The same of the result.
 
 
-def direct_order(block: Block, carving: Carving, width: int, cpu: Cpu) -> Order:
+def direct_order(block: Block, carving: Carving, width: int, packs: bool, cpu: Cpu) -> Order:
     """For a block that neither relays nor streams."""
+    unpacked: Side = "read" if packs else "write"
+    if cpu.is_older_amd and _gains_by_whole_rows(block, carving, width, unpacked):
+        return Order.READ_ROWS if packs else Order.WRITTEN_ROWS
     if block.is_zip:
         return Order.SHORTER_STREAM
     if block.kind is Kind.SHUFFLE:  # The blocks that move together then share the lines they read.
@@ -35,6 +40,8 @@ def loops_around(block: Block, carving: Carving, width: int, order: Order) -> li
     """The free loops of `carving`, innermost first."""
     if order is Order.SHORTER_STREAM:
         return _around_whole_lines(carving, width, block.streams)
+    if order in (Order.READ_ROWS, Order.WRITTEN_ROWS):
+        return _along_rows(block, carving, width, "read" if order is Order.READ_ROWS else "write")
     in_block = len(carving.taken)
     if order is Order.INNER_READS:
         streams = tuning.STREAM, tuning.LONG_RUN
@@ -48,6 +55,39 @@ def loops_around(block: Block, carving: Carving, width: int, order: Order) -> li
         lengthen_streams(carving, width, tuning.CACHE_TILE, read, write, tuning.STREAM_GAP)
     side: Side = "read" if order is Order.READS else "write"
     return _ordered(carving, in_block, inner=side, outer=side)
+
+
+def _gains_by_whole_rows(block: Block, carving: Carving, width: int, side: Side) -> bool:
+    """Whether the rows of `side` are long, and the few that move together stay in the L1 cache."""
+    size = width * carving.box.points()
+    if block.kind is Kind.RUN:
+        if not 0 < block.length <= tuning.LONGEST_SWEPT_RUN or size < tuning.SMALLEST_SWEPT_RUNS:
+            return False
+    elif not block.is_zip or size < tuning.L2_CACHE:
+        return False
+    trial = carving.copy()
+    _take_stretch(block, trial, width, side)
+    if len(trial.taken) > len(carving.taken) + 1:
+        return False  # The kernel keeps only two loops in registers.
+    along = trial.next_loop(side, trial.span(side, width), tuning.STREAM_GAP)
+    if along is None or along.size < tuning.SHORTEST_SWEEP:
+        return False
+    return boxes.crowding(boxes.offsets(trial.taken, side)) <= tuning.CACHE_WAYS
+
+
+def _along_rows(block: Block, carving: Carving, width: int, side: Side) -> list[Loop]:
+    in_block = len(carving.taken)
+    _take_stretch(block, carving, width, side)
+    return _ordered(carving, in_block, inner=boxes.OTHER_SIDE[side], outer=side)
+
+
+def _take_stretch(block: Block, carving: Carving, width: int, side: Side) -> None:
+    """Takes enough rows of `side` for a few lines in a row on the other."""
+    stretch = tuning.SWEPT_STRETCH
+    if block.kind is Kind.RUN:
+        stretch = min(max(stretch, tuning.SWEPT_ROWS * block.length), tuning.STREAM)
+    read, write = (0, stretch) if side == "read" else (stretch, 0)
+    lengthen_streams(carving, width, tuning.CACHE_TILE, read, write, tuning.STREAM_GAP)
 
 
 def _leaves_rows_half_read(block: Block, carving: Carving, width: int) -> bool:

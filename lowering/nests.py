@@ -112,7 +112,7 @@ def box_nests(whole: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[Nest]:
     while pending:
         box = boxes.merged(pending.pop())
         options = [
-            (direct_nest(block, carving, width, cpu), carving)
+            (direct_nest(block, carving, width, packs, cpu), carving)
             for block, carving in block_options(box, width, packs, cpu)
         ]
         if not options:
@@ -127,8 +127,8 @@ def _cycles_per_point(nest: Nest, carving: Carving) -> float:
     return nest.cycles() / (carving.box.points() - sum(part.points() for part in carving.leftovers))
 
 
-def direct_nest(block: Block, carving: Carving, width: int, cpu: Cpu) -> Nest:
-    return nest_around(block, carving, width, direct_order(block, carving, width, cpu))
+def direct_nest(block: Block, carving: Carving, width: int, packs: bool, cpu: Cpu) -> Nest:
+    return nest_around(block, carving, width, direct_order(block, carving, width, packs, cpu))
 
 
 def nest_around(block: Block, carving: Carving, width: int, order: Order) -> Nest:

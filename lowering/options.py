@@ -17,11 +17,12 @@ from jaxpack.lowering.zips import is_fastest, zip_block
 def block_options(box: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[tuple[Block, Carving]]:
     """The blocks worth weighing for a merged box. Each takes in its padded loop, if it has one."""
     carving = Carving(box)
+    network = network_block(box, width, packs, cpu)
     # With AVX-512, networks and permutes already move whole lines.
-    if not cpu.narrowest_permute and (block := zip_block(carving, width)) and is_fastest(block):
+    block = not cpu.narrowest_permute and zip_block(carving, width)
+    if block and is_fastest(block, carving, width, network and network[0]):
         yield block, carving
         return
-    network = network_block(box, width, packs, cpu)
     if network and not network[1].has_free_padding():
         yield network
         if network[0].length * len(network[0].rows) >= tuning.SMALLEST_NETWORK:

@@ -37,6 +37,9 @@ def two_leg_relay(box: Box, width: int, cpu: Cpu) -> tuple[Nest, list[Box]] | No
 def tile(box: Box, width: int, size: int) -> Carving:
     """A part of `box` of about `size` bytes that is about as long on both sides."""
     square, side = Carving(box), math.isqrt(tuning.RELAY)
+    # The rest of a run that was cut would need a second pass over all the lines.
+    if (run := square.run_loop(width)) and run.size * width <= tuning.LONGEST_UNCUT_RUN:
+        square.take_exactly(run, run.size)
     lengthen_streams(square, width, size, read=side, write=side)
     # The reads go on across padding and edges, or each tile would use a scrap of its lines.
     lengthen_streams(square, width, size, read=side, write=0, gap=tuning.STREAM_GAP)

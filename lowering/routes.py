@@ -54,7 +54,7 @@ def _blocks_or_permutes(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nes
     if chosen is None:
         return plain
     rest = (n for part in chosen[1].leftovers for n in unrelayed_nests(part, width, packs, cpu))
-    permuted = [direct_nest(*chosen, width, cpu), *rest]
+    permuted = [direct_nest(*chosen, width, packs, cpu), *rest]
     cycles = total_cycles(permuted) * _permute_handicap(chosen[0], cpu)
     return permuted if cycles < total_cycles(plain) else plain
 

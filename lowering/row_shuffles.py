@@ -16,7 +16,8 @@ from jaxpack.lowering.blocks import Block
 from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
-from jaxpack.lowering.nests import Nest, box_nests, direct_nest
+from jaxpack.lowering.loop_order import Order
+from jaxpack.lowering.nests import Nest, box_nests, nest_around
 from jaxpack.lowering.rows import Row
 from jaxpack.lowering.shuffles import looking_up
 
@@ -38,7 +39,7 @@ def row_shuffles(layout: Layout, width: int, packs: bool, cpu: Cpu) -> list[Nest
         block = tile and looking_up(_sources(tile, layout, row, width, packs))
         if not (tile and block):
             return None
-        found += _nests(block, row.around(tile, packs), cpu)
+        found += _nests(block, row.around(tile, packs))
         pending += tile.leftovers
     return found
 
@@ -69,8 +70,8 @@ def _sources(tile: Carving, layout: Layout, row: Row, width: int, packs: bool) -
     return boxes.offsets(walk, "write")[places != PADDING_ROW]
 
 
-def _nests(block: Block, around: Box, cpu: Cpu) -> Iterator[Nest]:
+def _nests(block: Block, around: Box) -> Iterator[Nest]:
     carving = Carving(boxes.merged(around))
-    yield direct_nest(block, carving, block.length, cpu)
+    yield nest_around(block, carving, block.length, Order.INNER_READS)
     for leftover in carving.leftovers:
-        yield from _nests(block, leftover, cpu)
+        yield from _nests(block, leftover)

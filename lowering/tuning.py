@@ -31,6 +31,8 @@ MOST_LEFT_THIN = 1 / 64
 SMALLEST_NETWORK = 128
 # The share of a box that zips may leave to slower blocks, at its edges.
 MOST_LEFT_BY_ZIPS = 1 / 8
+# A network that covers whole lines is about as fast as they are, so beside it they may leave less.
+MOST_LEFT_BESIDE_NETWORK = 1 / 20
 # The bytes in a row that a relay of two zips reads and writes. Its scratch buffer holds no more.
 ZIP_RELAY_READ = 128
 ZIP_RELAY_WRITE = 256
@@ -57,6 +59,8 @@ SHORT_PADDING = 32
 SLOW_BLOCK = 0.3
 # A relay's scratch buffer shares the L1 cache with the lines that pass through it.
 RELAY = 16 << 10
+# Its tile takes runs of up to this length whole.
+LONGEST_UNCUT_RUN = 1 << 10
 # A shuffle that moves short, ragged rows whole gains only while its tables stay in the L1 cache.
 LONGEST_ROW_SHUFFLE = 1 << 10
 # It must beat the estimate for other plans by this much, to beat their time.
@@ -102,12 +106,17 @@ CROWDED_PERMUTE_COST = 2
 SMALLEST_DRAINED_BOX = 256 << 10
 # The partial lines at a run's ends need ordinary stores, so they must be few.
 SHORTEST_UNALIGNED_STREAM = 512
+# Zen 3 gains from half that length, if the run needs no relay.
+SHORTEST_DIRECT_STREAM = 256
 # Streamed lines reach memory faster in fours than one by one.
 STREAMED_STRETCH = 256
 # Before Zen 4, so many rows in one cache set stream more slowly side by side than in turn.
 CROWDED_STREAMS = 4
 # On Intel's cores a relay costs more, and pays once the L3 cache is outgrown this many times.
 RELAYED_OVERFLOW = 1.4
+# Zen 3 still finds most lines in an L3 cache that is just outgrown. It streams from here.
+OLDER_AMD_OVERFLOW = 1.25
+OLDER_AMD_RELAYED_OVERFLOW = 1.6
 # Streaming saves about this many cycles a byte, so its relay must add fewer.
 STREAMING_GAIN = 0.12
 # A relay for crowded stores may add this many, because a few such blocks take dozens of copies.
@@ -142,6 +151,10 @@ PREFETCH_DISTANCE = 2 << 10
 FAST_PREFETCH_DISTANCE = 4 << 10
 # Lines from memory take longer to come than those from the L3 cache.
 MEMORY_PREFETCH_DISTANCE = 8 << 10
+# Zen 3 loses by that distance, unless it streams.
+OLDER_AMD_MEMORY_PREFETCH_DISTANCE = 3 << 10
+# A zip is over too soon for the usual distance.
+ZIP_PREFETCH_DISTANCE = 4 << 10
 # A loop that holds fewer prefetch distances than this leaves them to the loop outside it.
 FEWEST_LEAPS = 2
 # The hardware's prefetchers do not follow so many rows at once.
@@ -150,6 +163,19 @@ UNFOLLOWED_ROWS = 64
 LARGEST_CACHED_RESULT = 8 << 20
 # Zen 5 prefetches both sides of a relay from here. In smaller arrays that costs 5%.
 LARGEST_CACHED_RELAY = 5 << 20
+
+# Sweeps along a few rows of the unpacked array.
+
+# Zen 3's prefetchers follow this many rows best.
+SWEPT_ROWS = 8
+# The packed side gets at least this many bytes in a row.
+SWEPT_STRETCH = 256
+# Longer runs are streams of their own.
+LONGEST_SWEPT_RUN = 256
+# In a smaller box, runs are as fast in the result's order.
+SMALLEST_SWEPT_RUNS = 4 << 20
+# A row of fewer steps ends before the prefetchers have found it.
+SHORTEST_SWEEP = 8
 
 # Threads and pages.
 
@@ -204,6 +230,8 @@ LARGEST_XLA_COPY = 1 << 20
 XLA_CYCLES = 1.1
 # They move a wider element in parts.
 WIDEST_XLA_MOVE = 8
+# Beyond the L2 cache they take at least this for each byte, which tells for wide elements.
+XLA_BYTE_CYCLES = 0.2
 # A ragged unpack also divides at every element.
 XLA_SLICING_CYCLES = 2
 # Past the L3 cache they wait for memory, with no blocking, prefetching or huge pages.

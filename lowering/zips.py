@@ -22,8 +22,7 @@ def zip_block(carving: Carving, width: int) -> Block | None:
         return None
     if width * carving.points() > MOST_WINDOWS * tuning.CACHE_LINE:
         return None
-    left_over = sum(part.points() for part in carving.leftovers)
-    if left_over > tuning.MOST_LEFT_BY_ZIPS * carving.box.points():
+    if carving.share_left_over() > tuning.MOST_LEFT_BY_ZIPS:
         return None
     # Each doubling of a loop is one bit of the addresses on both sides.
     bits = [
@@ -37,15 +36,21 @@ def zip_block(carving: Carving, width: int) -> Block | None:
     return _zip_along(bits, width, *_SIDES) or _zip_along(bits, width, *_SIDES[::-1])
 
 
-def is_fastest(block: Block) -> bool:
-    """Whether a zip beats a run or a network, if none of them streams."""
+def is_fastest(block: Block, carving: Carving, width: int, network: Block | None) -> bool:
+    """Whether a zip beats a run or `network`, if none of them streams."""
+    # Such a network comes back to each line for every piece of it.
+    scatters = network is not None and network.bytes_in_a_row() < tuning.CACHE_LINE
+    if network and not scatters and carving.share_left_over() > tuning.MOST_LEFT_BESIDE_NETWORK:
+        return False
     if len(block.rows) < MOST_WINDOWS:
         return block.width < LANE or block.length == LANE  # Or it moves runs of two lanes.
-    # So many lines do not fit the registers. That pays only if they lie apart and are aligned,
-    # and if a network would lose the lines that it has half written.
+    # So many lines do not fit the registers. That pays only if they lie apart, and if a network
+    # would scatter beyond the L2 cache, or lose the aligned lines that it has half written.
     are_apart = tuning.CACHE_LINE not in (*block.rows, *block.pieces)
     is_aligned = math.gcd(*block.rows, *block.pieces) % tuning.CACHE_LINE == 0
-    return are_apart and is_aligned and crowding(block.places("write")) >= tuning.CACHE_WAYS
+    is_crowded = crowding(block.places("write")) >= tuning.CACHE_WAYS
+    is_large = width * carving.box.points() > tuning.L2_CACHE
+    return are_apart and ((scatters and is_large) or (is_aligned and is_crowded))
 
 
 def take_span(carving: Carving, width: int, side: Side, goal: int) -> bool:

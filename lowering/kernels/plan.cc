@@ -226,8 +226,10 @@ bool Read(Reader& reader, Nest& nest) {
   nest.depth = loops.size;
   if (reader.failed() || nest.leap_loop >= nest.depth) return false;
   const Loop& leaping = nest.loops[nest.leap_loop];
+  // A zip prefetches once for each line. If that straddles two, the block before had the first.
+  const int64_t last = nest.leap && (nest.kind == kZip || nest.kind == kUnzip) ? kCacheLine - 1 : 0;
   // CheckLoops has yet to bound these products. A loop that it refuses may wrap them.
-  auto distance = [&](int64_t stride) -> int64_t { return Wide{nest.leap} * stride; };
+  auto distance = [&](int64_t stride) -> int64_t { return Wide{nest.leap} * stride + last; };
   nest.ahead = {hints & 8 ? distance(leaping.read) : 0, hints & 16 ? distance(leaping.write) : 0};
   return nest.leap < leaping.size;
 }

@@ -35,6 +35,15 @@ class AutoTest(parameterized.TestCase):
                 jax.jit(function).lower(operand).compile().memory_analysis().temp_size_in_bytes == 0
             )
 
+    @mock.patch.object(native, "cpu", Cpu)
+    def test_beyond_the_l2_cache_xla_is_not_trusted_to_outrun_a_copy_of_wide_elements(self):
+        def calls(rows):
+            x = np.zeros((rows, 128), np.float64)
+            with jax.enable_x64(True):
+                return native_calls(lambda x: jaxpack.pack(x, (0, 1), (2, 3), padding_value=0), x)
+
+        assert (calls(384), calls(2048)) == (0, 1)
+
     @parameterized.named_parameters(
         ("small", (64, 64), ((0, 1), (16, 16)), "too small"),
         ("reshape", (512, 512), (1, 16), "nothing moves"),

@@ -180,3 +180,26 @@ def test_on_zen_5_a_pass_that_straddles_crowded_lines_is_relayed(rows, columns, 
     assert is_relayed(columns, STREAMING)
     assert not is_relayed(columns + 300, STREAMING)
     assert not is_relayed(columns, Cpu(1, ZEN_4))
+
+
+@pytest.mark.parametrize(("tiles", "first_streamed"), [((16, 16), 1280), ((20, 1), 1640)])
+def test_zen_3_streams_only_past_its_l3_cache_and_later_through_a_relay(tiles, first_streamed):
+    def streams(rows, cpu):
+        return is_streamed(interior(Spec((rows, 4096), (0, 1), tiles), 4, True, cpu))
+
+    assert streams(first_streamed, AMD_AVX2)
+    assert not streams(first_streamed - 80, AMD_AVX2)
+    assert streams(first_streamed - 80, STREAMING)
+
+
+def test_zen_3_streams_shorter_unaligned_runs_without_a_relay():
+    spec = Spec((4000, 2000), (0, 1), (8, 100))
+    assert interior(spec, 4, True, AMD_AVX2).block.kind is Kind.STREAM
+    assert interior(spec, 4, True, STREAMING).block.kind is Kind.RELAY
+
+
+@pytest.mark.parametrize("cpu", [PERMUTING, STREAMING])
+@pytest.mark.parametrize("packs", [True, False])
+def test_a_relay_moves_runs_whole_and_so_passes_over_the_array_once(cpu, packs):
+    found = nests(Spec((12, 336, 336, 3), (1, 2, 3), (14, 14, 3)), 8, packs, cpu)
+    assert {(nest.legs or [nest])[0].block.length for nest in found} == {14 * 3 * 8}

@@ -97,3 +97,12 @@ def test_zen_5_prefetches_further_ahead_of_long_runs():
         return prefetch_leap(nest, cpu)[1] * nest.block_bytes
 
     assert (distance(32, STREAMING), distance(32, Cpu(1, ZEN_4))) == (4096, 2048)
+
+
+def test_zen_3_prefetches_less_far_ahead_of_memory_unless_it_streams():
+    def distance(rows, cpu):
+        (nest,) = plan.nests(layout_of(Spec((rows, 4096), (0, 1), (64, 256))), 4, True, cpu)
+        return prefetch_leap(nest, cpu)[1] * nest.block_bytes
+
+    assert distance(768, AMD_AVX2) == 3072
+    assert distance(2048, AMD_AVX2) == distance(768, STREAMING) == 8192

@@ -38,7 +38,7 @@ def test_every_simd_level_equals_the_index_loop(planning):
 def test_an_array_that_outgrows_the_caches_equals_the_index_loop(monkeypatch):
     streaming = native.cpu()._replace(amd_family=ZEN_4)
     monkeypatch.setattr(native, "cpu", lambda: streaming)
-    spec = Spec((2001, 2200), (0, 1), (20, 1))
+    spec = Spec((2001, 3400), (0, 1), (20, 1))
     x, value, y = operands(spec, np.dtype("u4"))
     assert any(nest.legs for nest in plan.nests(layout_of(spec), 4, True, streaming))
     assert_same_bits(jaxpack.pack(x, *spec.layout, padding_value=value, strategy="native"), y)

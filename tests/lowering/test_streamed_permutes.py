@@ -81,7 +81,7 @@ def test_streamed_permutes_equal_the_index_loop(spec, dtype, monkeypatch):
     [
         (Spec((64, 272), (0,), (2,)), PERMUTING, Kind.PERMUTE),
         (Spec((64, 16, 7, 14), (2,), (7,)), PERMUTING, Kind.PERMUTE),
-        (Spec((8, 272), (0,), (2,)), PLAIN, Kind.UNZIP),
+        (Spec((8, 1040), (0,), (2,)), PLAIN, Kind.UNZIP),
     ],
 )
 def test_a_block_that_is_told_to_stream_parts_of_lines_stores_them_as_usual(spec, cpu, kind):

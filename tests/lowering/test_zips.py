@@ -76,6 +76,10 @@ def test_zips_equal_the_index_loop_whether_they_stream_or_not(cpu, monkeypatch):
         (Spec((1024, 1024), (0,), (16,)), 4, False),  # They lie end to end.
         (Spec((1024, 1024), (), (), (1, 0)), 2, False),  # There are 32.
         (Spec((4096, 100), (0,), (4,)), 1, False),  # A third of each row would be left over.
+        (Spec((64, 96, 104), (1, 2), (2, 2)), 4, False),  # A thirteenth, and the network is dense.
+        (panels(768, 413, (8, 2)), 2, True),  # As much, but the network would scatter.
+        (panels(2214, 1536, (4, 4)), 1, True),  # Sixteen lines, for the same reason.
+        (panels(256, 320, (4, 4)), 1, False),  # That does no harm within the L2 cache.
     ],
 )
 def test_zips_are_planned_where_they_win_and_never_beside_permutes(spec, width, is_zip):
@@ -83,13 +87,21 @@ def test_zips_are_planned_where_they_win_and_never_beside_permutes(spec, width, 
     assert not interior(spec, width, cpu=PERMUTING).block.is_zip
 
 
-def test_a_zip_follows_its_shorter_stream_and_prefetches_along_the_other():
+def test_a_zip_follows_its_shorter_stream_and_prefetches_4_kb_ahead():
     def walk(tiles):
         nest = interior(panels(2048, 2048, tiles), 2)
         return [loop[:3] for loop in nest.loops[:2]], prefetch_leap(nest, PLAIN)
 
     assert walk((8, 2)) == ([(16, 4 * 4096, 64), (16, 64, 4 * 32768)], (1, 2))
-    assert walk((32, 2)) == ([(16, 64, 131072), (8, 2 * 4096, 128)], (1, 1))
+    assert walk((32, 2)) == ([(16, 64, 131072), (8, 2 * 4096, 128)], (1, 2))
+
+
+def test_a_zip_does_not_prefetch_just_one_step_of_a_short_loop():
+    nest = interior(Spec((8, 3, 518, 518), (1, 2, 3), (3, 8, 8)), 2)
+    level, leap = prefetch_leap(nest, PLAIN)
+    assert nest.block.is_zip
+    assert [loop.size for loop in nest.loops[:level]] == [2, 3]
+    assert leap * 2 * 3 * nest.block_bytes >= 4096
 
 
 @pytest.mark.parametrize(
@@ -114,7 +126,7 @@ def test_a_large_zip_streams_aligned_lines_without_a_relay(spec, packs, streams)
 
 @pytest.mark.parametrize(
     ("rows", "streams", "cpu"),
-    [(2048, False, AMD_AVX2), (8192, True, AMD_AVX2), (8192, True, STREAMING)],
+    [(2048, False, AMD_AVX2), (16384, True, AMD_AVX2), (8192, True, STREAMING)],
 )
 def test_a_crowded_transpose_of_bytes_takes_two_zips(rows, streams, cpu):
     transposed = Spec((rows, 2048), (), (), (1, 0))

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from jaxpack.lowering import plan
+from tests.layouts import needs_native
+from tests.lowering.kernel_cases import AMD_AVX2, PLAIN, assert_right_by, interior
+from tests.oracle import Spec
+
+RUNS = Spec((1024, 2091), (1, 0), (32, 1), (1, 0))
+ZIPS = Spec((1025, 1615), (1, 0), (8, 2), (1, 0))
+
+
+def unpacked_strides(spec, packs, cpu):
+    """The steps of the innermost loop, and the strides of two loops in the unpacked array."""
+    loops = interior(spec, 4, packs, cpu).loops
+    return loops[0].size, [loop.read if packs else loop.write for loop in loops[:2]]
+
+
+@pytest.mark.parametrize("packs", [True, False])
+@pytest.mark.parametrize(("spec", "steps", "rows", "piece"), [(RUNS, 8, 1, 128), (ZIPS, 4, 2, 64)])
+def test_zen_3_sweeps_along_eight_rows_of_the_unpacked_array(spec, steps, rows, piece, packs):
+    swept = steps, [rows * spec.shape[1] * 4, piece]
+    assert unpacked_strides(spec, packs, AMD_AVX2) == swept
+    assert unpacked_strides(spec, packs, PLAIN) != swept
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        Spec((512, 1024), (0, 1), (32, 32)),  # It is small.
+        Spec((1024, 2048), (0, 1), (32, 128)),  # Its runs are long.
+        Spec((1024, 2048), (0, 1), (32, 5)),  # More rows than a cache set has ways.
+        Spec((16384, 128), (0, 1), (32, 32)),  # Its rows are short.
+        Spec((8, 1280, 256), (0, 1, 2), (4, 4, 8)),  # Its rows need two loops.
+    ],
+)
+def test_other_runs_keep_the_order_of_the_result(spec):
+    assert interior(spec, 4, True, AMD_AVX2).loops == interior(spec, 4, True, PLAIN).loops
+
+
+@needs_native
+@pytest.mark.parametrize("spec", [RUNS, ZIPS])
+def test_sweeps_equal_the_index_loop(spec, monkeypatch):
+    nests = plan.nests.__wrapped__
+
+    def planner(layout, width, packs, cpu):
+        return nests(layout, width, packs, AMD_AVX2, False)
+
+    assert_right_by(planner, spec, np.dtype("u4"), monkeypatch)
