@@ -146,9 +146,10 @@ def _packs_faster_in_rows(layout: Layout, loops: Loops, dtype: Any, site: Site) 
         return bool(tested) and loops.interleaves and (fills_vectors or bool(last.ragged))
     longest = tuning.LONGEST_UNROLLED - bool(last.ragged)  # Its test makes a loop larger.
     if last.size > longest:
-        # XLA's own loop is faster where it has masked loads, unless it widens 8-bit floats.
-        has_masks = width >= tuning.WORD or (site.has_avx512 and cpu_loops.has_tiles(dtype))
-        return bool(tested) and not has_masks
+        # XLA's own loop is faster if it has masked loads or needs none, unless it widens floats.
+        is_vectorised = site.has_avx512 or _ends_in_long_exact_factor(layout)
+        is_fast = width >= tuning.WORD or (is_vectorised and cpu_loops.has_tiles(dtype))
+        return bool(tested) and not is_fast
     if loops.vectorises_last:
         return True
     if along.size > tuning.LONGEST_UNROLLED and along.ragged:
@@ -156,9 +157,24 @@ def _packs_faster_in_rows(layout: Layout, loops: Loops, dtype: Any, site: Site) 
     return bool(tested) and width <= tuning.WORD and last.size != tuning.SHORT_RUN
 
 
+def _ends_in_long_exact_factor(layout: Layout) -> bool:
+    """Whether XLA's own innermost loop is vectorised, and tests for no padding."""
+    last = [factor for factor in layout.factors if factor.size != 1][-1]
+    return last.size > tuning.LONGEST_UNROLLED and last.dim not in layout.padded_dims
+
+
+def _steps_in_scraps(layout: Layout, loops: Loops, width: int) -> bool:
+    """Whether rows would move parts of vectors, where XLA's own loop moves whole ones."""
+    if width >= tuning.WORD or layout.shape[-1] < tuning.SHORTEST_RAGGED_ROW:
+        return False
+    tile, step = width * layout.tile(len(layout.shape) - 1), width * loops.last.size
+    return (tile == LANE or tile % (2 * LANE) == 0) and step < tile and step % (2 * LANE) > 0
+
+
 def _ragged_unpack(layout: Layout, loops: Loops, width: int, site: Site) -> Form | None:
     if loops.is_run and loops.vectorises_last:
-        return Form.ISOLATED_ROWS
+        is_slower = not site.has_avx512 and _steps_in_scraps(layout, loops, width)
+        return None if is_slower else Form.ISOLATED_ROWS
     if not site.has_avx512:  # LLVM then often finds the runs in XLA's own loop.
         return None
     if loops.vectorises_last and 0 < loops.last.stride * width <= tuning.SHORT_STRIDE:

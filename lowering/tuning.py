@@ -202,7 +202,7 @@ FEWEST_GROUPS = 4
 FEWEST_PAIRS = 16
 # With fewer whole tiles, packing the edge apart costs more than testing for it.
 FEWEST_WHOLE_TILES = 2
-# With AVX-512, LLVM unrolls a ragged row of fewer elements into masked moves.
+# LLVM unrolls a ragged row of fewer elements: into masked moves, or without them into single ones.
 SHORTEST_RAGGED_ROW = 48
 # A loop that visits more pages before it returns to the first outruns the TLB.
 PAGE = 4 << 10

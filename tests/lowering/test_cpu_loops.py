@@ -42,6 +42,7 @@ LONG_TILES = Spec((256, 1000), (0, 1), (8, 128))
 TALL_TILES = Spec((1000, 252), (0, 1), (128, 7))
 RAGGED_PANELS = Spec((501, 512), (0,), (8,))
 TALL_PANELS = Spec((2048, 1024), (1, 0), (32, 1), (1, 0))
+WINDOWS = Spec((1, 41, 41, 192), (1, 2, 3), (8, 8, 192))
 FEW_TILES = Spec((4000, 56), (0, 1), (8, 32))
 
 PLAIN, TILES, ROWS = Form.TRANSPOSE, Form.ISOLATED, Form.ISOLATED_ROWS
@@ -90,12 +91,19 @@ def compiled_text(op, shape, dtype):
         (LATENTS, "bfloat16", False, (PLAIN, ROWS)),
         (RAGGED_PAIRS, "bfloat16", False, (ROWS, PLAIN)),
         (RAGGED_PAIRS, "bfloat16", True, (ROWS, ROWS)),
-        (RAGGED_TILES, "bfloat16", False, (ROWS, ROWS)),
-        (RAGGED_TILES, "float8_e5m2", False, (ROWS, ROWS)),
+        (RAGGED_TILES, "bfloat16", False, (ROWS, PLAIN)),
+        (RAGGED_TILES, "float8_e5m2", False, (ROWS, PLAIN)),
+        (RAGGED_TILES, "float32", False, (ROWS, ROWS)),
+        (Spec((1000, 592), (0, 1), (32, 32)), "bfloat16", False, (ROWS, ROWS)),  # Whole vectors.
+        (Spec((1000, 608), (0, 1), (32, 48)), "int8", False, (ROWS, ROWS)),  # No tile has them.
+        (Spec((8000, 40), (0, 1), (8, 32)), "int8", False, (PLAIN, ROWS)),  # Short rows.
+        (WINDOWS, "bfloat16", False, (Form.MERGED_TRANSPOSE, ROWS)),
+        (WINDOWS, "float8_e5m2", False, (ROWS, ROWS)),
+        (Spec((4, 41, 41, 48), (1, 2, 3), (8, 8, 48)), "bfloat16", False, (ROWS, ROWS)),
         (ODD_ROWS, "bfloat16", False, (ROWS, PLAIN)),
         (ODD_ROWS, "float8_e5m2", True, (ROWS, Form.WORDS)),
         (RAGGED_PAIRS_OF_14, "bfloat16", False, (PLAIN, PLAIN)),
-        (LONG_TILES, "bfloat16", False, (ROWS, ROWS)),
+        (LONG_TILES, "bfloat16", False, (ROWS, PLAIN)),
         (LONG_TILES, "bfloat16", True, (PLAIN, ROWS)),
         (LONG_TILES, "float8_e5m2", True, (ROWS, ROWS)),
         (Spec((256, 1000), (0, 1), (8, 64)), "bfloat16", True, (PLAIN, ROWS)),
@@ -142,7 +150,7 @@ def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(
         (PATCHES, True, "64,16,14,21,2"),
         (Spec((8, 224, 224), (1, 2), (14, 14)), True, "128,16,14,14"),
         (RAGGED_TILES, True, "32,19,32,16,2"),
-        (RAGGED_TILES, False, "125,8,75,4,2"),
+        (Spec((1000, 592), (0, 1), (32, 32)), False, "125,8,37,8,2"),
     ],
 )
 def test_xla_loops_over_the_shape_that_was_asked_for(spec, packs, loops):
