@@ -66,6 +66,10 @@ class Block:
     streams: bool = False  # Whether a zip or a permute writes past the caches.
 
     @property
+    def is_network(self) -> bool:
+        return self.kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE)
+
+    @property
     def is_zip(self) -> bool:
         return self.kind in (Kind.ZIP, Kind.UNZIP)
 

@@ -33,13 +33,15 @@ class Hint(enum.IntFlag):
     STREAMS = 32
 
 
-def prefetched_sides(moved: int, cpu: Cpu, is_relayed: bool = False) -> Hint:
+def prefetched_sides(block: Block, moved: int, cpu: Cpu, is_relayed: bool) -> Hint:
     """For a plan that moves `moved` bytes in all."""
     if moved <= tuning.L2_CACHE:
         return Hint(0)
     # A relay's stores come all at once, with no work to hide their misses.
     is_exposed = is_relayed and cpu.amd_family >= ZEN_5
     if moved <= (tuning.LARGEST_CACHED_RELAY if is_exposed else tuning.LARGEST_CACHED_RESULT):
+        if cpu.is_older_amd and block.is_network and not is_relayed:
+            return Hint(0)  # It is short of instructions, not of lines.
         if cpu.is_amd:
             return Hint.READS
         if cpu.is_newer_intel:  # Its own prefetchers keep up with such reads.

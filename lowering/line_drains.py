@@ -52,7 +52,7 @@ def _zips(box: Box, direct: Block, width: int, cpu: Cpu, streams: bool) -> _Rout
         if not streams or _streams_too_many_rows(block, carving, width, cpu):
             return None
         return _nest(block, carving, width, streams), carving.leftovers
-    moves_bytes = direct.kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE) and direct.width == 1
+    moves_bytes = direct.is_network and direct.width == 1
     return _byte_relay(box, cpu, streams) if moves_bytes and not box.has_padding else None
 
 

@@ -83,9 +83,11 @@ def _along_rows(block: Block, carving: Carving, width: int, side: Side) -> list[
 
 def _take_stretch(block: Block, carving: Carving, width: int, side: Side) -> None:
     """Takes enough rows of `side` for a few lines in a row on the other."""
-    stretch = tuning.SWEPT_STRETCH
-    if block.kind is Kind.RUN:
-        stretch = min(max(stretch, tuning.SWEPT_ROWS * block.length), tuning.STREAM)
+    if block.is_zip:
+        steps = tuning.MOST_ZIPPED_ROWS // len(block.rows)
+        stretch = min(tuning.SWEPT_STRETCH, steps * tuning.CACHE_LINE)
+    else:
+        stretch = min(max(tuning.SWEPT_STRETCH, tuning.SWEPT_ROWS * block.length), tuning.STREAM)
     read, write = (0, stretch) if side == "read" else (stretch, 0)
     lengthen_streams(carving, width, tuning.CACHE_TILE, read, write, tuning.STREAM_GAP)
 

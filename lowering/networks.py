@@ -107,7 +107,7 @@ def _take_chains(
             more = carving.next_loop(other, across * width) if other in growing else None
             if more and more != loop:
                 across = max(across, min(across * more.size, square))
-            goal = _chain_goal(carving, loop, side, width, count, across, square)
+            goal = _chain_goal(carving, loop, side, width, count, across, square, cpu)
         if loop and not loop.padding and count * 2 > goal and cpu.amd_family >= ZEN_5:
             goal = count * _steps_to_whole_vectors(count * width)
         if loop is None or count * 2 > goal:
@@ -129,12 +129,20 @@ def _take(carving: Carving, loop: Loop, goal: int, side: Side, width: int) -> Lo
 
 
 def _chain_goal(
-    carving: Carving, loop: Loop, side: Side, width: int, count: int, across: int, least: int
+    carving: Carving,
+    loop: Loop,
+    side: Side,
+    width: int,
+    count: int,
+    across: int,
+    least: int,
+    cpu: Cpu,
 ) -> int:
     """How long a chain of `count` should get by `loop`, if the other one ends at `across`."""
     other, column = OTHER_SIDE[side], across * width
     scatters = column < tuning.CACHE_LINE and getattr(loop, other) != carving.span(other, width)
-    goal = max(least, (tuning.SCATTERING_BLOCK if scatters else tuning.NARROW_BLOCK) // column)
+    is_short = scatters or (width == 1 and column < tuning.CACHE_LINE and cpu.is_older_amd)
+    goal = max(least, (tuning.SCATTERING_BLOCK if is_short else tuning.NARROW_BLOCK) // column)
     if not (scatters and side == "read"):
         return goal
     steps = -(-goal // count)

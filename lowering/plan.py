@@ -82,7 +82,8 @@ def nests(
 
 
 def _words(nest: Nest, moved: int, cpu: Cpu, is_leg: bool = False) -> Iterator[int]:
-    block, prefetched = nest.block, prefetched_sides(moved, cpu, is_leg or bool(nest.legs))
+    block = nest.block
+    prefetched = prefetched_sides(block, moved, cpu, is_leg or bool(nest.legs))
     # A leg prefetches by its relay's leap.
     level, leap = prefetch_leap(nest, cpu) if prefetched and not is_leg else (0, 0)
     side_of_lines = Hint.WRITES if block.kind is Kind.INTERLEAVE else Hint.READS

@@ -69,10 +69,9 @@ def _permute_handicap(block: Block, cpu: Cpu) -> float:
 
 def _moves_lines(block: Block) -> bool:
     """Whether a network needs no more shuffles than a permute. Its larger block then wins."""
-    is_network = block.kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE)
     shortest = min(block.length, len(block.rows) * block.width)
     # Whole lanes from memory are faster in a permute, which reads fewer rows at once.
-    return is_network and tuning.WORD <= block.width < LANE and shortest >= tuning.CACHE_LINE
+    return block.is_network and tuning.WORD <= block.width < LANE and shortest >= tuning.CACHE_LINE
 
 
 def _moves_long_runs(block: Block, cpu: Cpu) -> bool:

@@ -16,6 +16,7 @@ SQUARE_BLOCK = 4 << 10
 # With few rows, a block this long hides the loop around it and its rows' ragged ends.
 NARROW_BLOCK = 8 << 10
 # If its pieces are scattered, a longer one holds too many lines half written or half read.
+# On Zen 3, all blocks of a few rows of bytes are faster at this length.
 SCATTERING_BLOCK = 4 << 10
 # Written rows that crowd a cache set are kept few and this long, which hides their ragged ends.
 CROWDED_ROW_ELEMENTS = 128
@@ -168,8 +169,9 @@ LARGEST_CACHED_RELAY = 5 << 20
 
 # Zen 3's prefetchers follow this many rows best.
 SWEPT_ROWS = 8
-# The packed side gets at least this many bytes in a row.
+# The packed side gets this many bytes in a row, unless zips would need more rows than the second.
 SWEPT_STRETCH = 256
+MOST_ZIPPED_ROWS = 16
 # Longer runs are streams of their own.
 LONGEST_SWEPT_RUN = 256
 # In a smaller box, runs are as fast in the result's order.

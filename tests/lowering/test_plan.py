@@ -326,3 +326,11 @@ def test_a_relay_reads_whole_lines_across_the_padding_that_it_drops():
     (relay,) = plan.nests(layout_of(spec), 1, False, PLAIN)
     assert relay.legs
     assert min(loop.read for loop in relay.loops) >= 64
+
+
+def test_zen_3_moves_bytes_in_shorter_blocks():
+    def size(width, cpu):
+        return interior(Spec((1024, 2560), (0, 1), (32 // width, 1)), width, cpu=cpu).block_bytes
+
+    assert (size(1, AMD_AVX2), size(1, PLAIN)) == (4096, 8192)
+    assert size(2, AMD_AVX2) == size(2, PLAIN)

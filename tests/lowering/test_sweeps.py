@@ -24,6 +24,11 @@ def test_zen_3_sweeps_along_eight_rows_of_the_unpacked_array(spec, steps, rows, 
     assert unpacked_strides(spec, packs, PLAIN) != swept
 
 
+def test_a_zip_of_eight_rows_sweeps_only_sixteen():
+    spec = Spec((1280, 1500), (0, 1), (64, 2))
+    assert unpacked_strides(spec, True, AMD_AVX2) == (2, [8 * 1500 * 4, 64])
+
+
 @pytest.mark.parametrize(
     "spec",
     [
