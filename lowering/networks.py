@@ -141,7 +141,9 @@ def _chain_goal(
     """How long a chain of `count` should get by `loop`, if the other one ends at `across`."""
     other, column = OTHER_SIDE[side], across * width
     scatters = column < tuning.CACHE_LINE and getattr(loop, other) != carving.span(other, width)
-    is_short = scatters or (width == 1 and column < tuning.CACHE_LINE and cpu.is_older_amd)
+    has_few_bytes = width == 1 and column < tuning.CACHE_LINE
+    is_uncached = carving.box.points() > tuning.L2_CACHE
+    is_short = scatters or (has_few_bytes and is_uncached and cpu.is_older_amd)
     goal = max(least, (tuning.SCATTERING_BLOCK if is_short else tuning.NARROW_BLOCK) // column)
     if not (scatters and side == "read"):
         return goal

@@ -16,7 +16,7 @@ SQUARE_BLOCK = 4 << 10
 # With few rows, a block this long hides the loop around it and its rows' ragged ends.
 NARROW_BLOCK = 8 << 10
 # If its pieces are scattered, a longer one holds too many lines half written or half read.
-# On Zen 3, all blocks of a few rows of bytes are faster at this length.
+# Beyond the L2 cache of Zen 3, any block with a few rows of bytes is faster at this length.
 SCATTERING_BLOCK = 4 << 10
 # Written rows that crowd a cache set are kept few and this long, which hides their ragged ends.
 CROWDED_ROW_ELEMENTS = 128

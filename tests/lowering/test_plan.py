@@ -328,9 +328,10 @@ def test_a_relay_reads_whole_lines_across_the_padding_that_it_drops():
     assert min(loop.read for loop in relay.loops) >= 64
 
 
-def test_zen_3_moves_bytes_in_shorter_blocks():
-    def size(width, cpu):
-        return interior(Spec((1024, 2560), (0, 1), (32 // width, 1)), width, cpu=cpu).block_bytes
+def test_zen_3_moves_large_arrays_of_bytes_in_shorter_blocks():
+    def size(width, cpu, rows=1024):
+        return interior(Spec((rows, 2560), (0, 1), (32 // width, 1)), width, cpu=cpu).block_bytes
 
     assert (size(1, AMD_AVX2), size(1, PLAIN)) == (4096, 8192)
+    assert size(1, AMD_AVX2, rows=128) == 8192
     assert size(2, AMD_AVX2) == size(2, PLAIN)
