@@ -61,7 +61,8 @@ def _streams_too_many_rows(block: Block, carving: Carving, width: int, cpu: Cpu)
     if cpu.is_newer_amd:
         return False
     has_long_reads = carving.span("read", width) >= tuning.STREAMED_STRETCH
-    return has_long_reads and boxes.crowding(block.places("write")) >= tuning.CROWDED_STREAMS
+    has_close_reads = has_long_reads or max(block.places("read")) < tuning.PAGE
+    return has_close_reads and boxes.crowding(block.places("write")) >= tuning.CROWDED_STREAMS
 
 
 def _byte_relay(box: Box, cpu: Cpu, streams: bool) -> _Route | None:

@@ -119,7 +119,7 @@ def zip_cases():
         if block.is_zip:
             found[block.kind, block.width, len(block.rows), block.tail, block.length] = spec, dtype
     # Sixteen lines are zipped only if the written ones crowd a cache set.
-    return [*found.values(), (Spec((512, 32), (), (), (1, 0)), DTYPES[2])]
+    return [*found.values(), (Spec((512, 96), (), (), (1, 0)), DTYPES[2])]
 
 
 def operands(spec, dtype):

@@ -112,6 +112,8 @@ def test_a_zip_does_not_prefetch_just_one_step_of_a_short_loop():
         (panels(1024, 4096, (16, 2)), True, False),  # It fits the L3 cache.
         (panels(4096, 4008, (8, 2)), False, False),  # Its rows start inside lines.
         (Spec((4096, 4096), (0,), (8,)), False, False),  # Eight rows in one cache set.
+        (Spec((4096, 4096), (0, 1), (64, 4)), False, False),  # Also if its reads lie close.
+        (panels(4096, 4096, (8, 1)), False, True),  # But not if they are strided too.
         (panels(4096, 4096, (16, 16)), False, False),
         (panels(4096, 4096, (16, 1)), True, True),  # Only as a stream does it beat runs.
         (Spec((4096, 4096), (0,), (16,)), True, True),  # Or a network.
