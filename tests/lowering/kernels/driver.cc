@@ -21,7 +21,7 @@ bool Read(std::vector<T>& field) {
   return bytes == 0 || fread(field.data(), bytes, 1, stdin) == 1;
 }
 
-// Whether each block prefetches for the one that runs a leap later.
+// Whether each block prefetches for the one that runs a leap later. A zip names its lines' ends.
 bool PrefetchesLaterBlocks(const jaxpack::Nest& nest, const jaxpack::Buffers& buffers) {
   using namespace jaxpack;
   struct Visit {
@@ -36,10 +36,11 @@ bool PrefetchesLaterBlocks(const jaxpack::Nest& nest, const jaxpack::Buffers& bu
   Walk(nest, buffers, nest.blocks / 3, nest.blocks, visit);
   size_t leap = nest.leap;
   for (int64_t i = nest.leap_loop + 1; i < nest.depth; ++i) leap *= nest.loops[i].size;
+  const int64_t end = leap && (nest.kind == kZip || nest.kind == kUnzip) ? kCacheLine - 1 : 0;
   for (size_t i = 0; i + leap < visits.size(); ++i) {
     const Visit &now = visits[i], &later = visits[i + leap];
-    if (now.ahead.read != (nest.ahead.read ? later.from - now.from : 0)) return false;
-    if (now.ahead.write != (nest.ahead.write ? later.to - now.to : 0)) return false;
+    if (now.ahead.read != (nest.ahead.read ? later.from - now.from + end : 0)) return false;
+    if (now.ahead.write != (nest.ahead.write ? later.to - now.to + end : 0)) return false;
   }
   return true;
 }
