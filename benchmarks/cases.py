@@ -23,6 +23,19 @@ class Case:
     tiles: tuple[int, ...]
     perm: tuple[int, ...] = ()
 
+    @classmethod
+    def self_named(
+        cls,
+        shape: tuple[int, ...],
+        dtype: str,
+        pos: tuple[int, ...],
+        tiles: tuple[int, ...],
+        perm: tuple[int, ...],
+    ) -> Case:
+        """A drawn case, whose name spells it out."""
+        name = f"{dtype}{list(shape)} {pos} {tiles} {perm}".replace(", ", ",")
+        return cls(name, shape, dtype, pos, tiles, perm)
+
     @property
     def tiling(self) -> jaxpack.Tiling:
         return jaxpack.Tiling(self.pos, self.tiles, self.perm)
@@ -155,8 +168,7 @@ def random_cases(seed: int, least_bytes: int, most_bytes: int) -> Iterator[Case]
         pos = tuple(rng.sample(range(rank), rng.randint(1, min(rank, 3))))
         tiles = tuple(rng.choice([1, 2, 3, 4, 7, 8, 14, 16, 16, 32, 64, 128]) for _ in pos)
         perm = tuple(rng.sample(range(rank), rank)) if rng.random() < 0.3 else ()
-        name = f"{dtype}{list(shape)} {pos} {tiles} {perm}".replace(", ", ",")
-        case = Case(name, shape, dtype, pos, tiles, perm)
+        case = Case.self_named(shape, dtype, pos, tiles, perm)
         real = math.prod(shape) * case.width
         # The first test keeps shapes past jaxpack's limit from being packed.
         if real <= most_bytes and least_bytes <= case.packed_bytes <= min(3 * real, most_bytes):

@@ -105,7 +105,6 @@ def real_cases(seed: int, least_bytes: int, most_bytes: int) -> Iterator[Case]:
     while True:
         dtype = rng.choice(_DTYPES)
         shape, pos, tiles, perm = rng.choice(_FAMILIES)(rng, jnp.dtype(dtype).itemsize)
-        name = f"{dtype}{list(shape)} {pos} {tiles} {perm}".replace(", ", ",")
-        case = Case(name, shape, dtype, pos, tiles, perm)
+        case = Case.self_named(shape, dtype, pos, tiles, perm)
         if least_bytes <= case.packed_bytes <= most_bytes:
             yield case

@@ -47,8 +47,11 @@ class Carving:
     def points(self) -> int:
         return math.prod(loop.size for loop in self.taken)
 
+    def points_left_over(self) -> int:
+        return sum(part.points() for part in self.leftovers)
+
     def share_left_over(self) -> float:
-        return sum(part.points() for part in self.leftovers) / self.box.points()
+        return self.points_left_over() / self.box.points()
 
     def crowding_with(self, loop: Loop, steps: int, side: Side) -> int:
         """The `crowding` on `side` if up to `steps` steps of `loop` were taken too."""

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 
 from jaxpack import _compat
-from jaxpack._layout import Layout
+from jaxpack._layout import Factor, Layout
 from jaxpack.lowering import cpu_loops, tuning
 from jaxpack.lowering.blocks import LANE
 from jaxpack.lowering.loop_shapes import Loops, word_size
@@ -60,9 +60,13 @@ def portable_form(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form:
     return Form.MERGED_TRANSPOSE if _merging_lengthens_run(layout) else Form.TRANSPOSE
 
 
+def _innermost_factor(layout: Layout) -> Factor:
+    return [factor for factor in layout.factors if factor.size != 1][-1]
+
+
 def _merging_lengthens_run(layout: Layout) -> bool:
     shape, permutation = transposition(layout, packs=True)
-    last = [factor for factor in layout.factors if factor.size != 1][-1]
+    last = _innermost_factor(layout)
     return permutation[-1] == len(shape) - 1 and shape[-1] > last.size
 
 
@@ -159,7 +163,7 @@ def _packs_faster_in_rows(layout: Layout, loops: Loops, dtype: Any, site: Site) 
 
 def _ends_in_long_exact_factor(layout: Layout) -> bool:
     """Whether XLA's own innermost loop is vectorised, and tests for no padding."""
-    last = [factor for factor in layout.factors if factor.size != 1][-1]
+    last = _innermost_factor(layout)
     return last.size > tuning.LONGEST_UNROLLED and last.dim not in layout.padded_dims
 
 

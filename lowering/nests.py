@@ -124,7 +124,7 @@ def box_nests(whole: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[Nest]:
 
 
 def _cycles_per_point(nest: Nest, carving: Carving) -> float:
-    return nest.cycles() / (carving.box.points() - sum(part.points() for part in carving.leftovers))
+    return nest.cycles() / (carving.box.points() - carving.points_left_over())
 
 
 def direct_nest(block: Block, carving: Carving, width: int, packs: bool, cpu: Cpu) -> Nest:

@@ -118,7 +118,7 @@ def zip_cases():
         block = plan.nests(layout_of(spec), dtype.itemsize, True, PLAIN)[0].block
         if block.is_zip:
             found[block.kind, block.width, len(block.rows), block.tail, block.length] = spec, dtype
-    # Sixteen lines are zipped only if the written ones crowd a cache set.
+    # In a small array, sixteen lines are zipped only if the written ones crowd a cache set.
     return [*found.values(), (Spec((512, 96), (), (), (1, 0)), DTYPES[2])]
 
 
