@@ -30,7 +30,7 @@ def direct_order(block: Block, carving: Carving, width: int, packs: bool, cpu: C
         return Order.READ_ROWS if packs else Order.WRITTEN_ROWS
     if block.is_zip:
         return Order.SHORTER_STREAM
-    if block.kind is Kind.SHUFFLE:  # The blocks that move together then share the lines they read.
+    if block.kind in (Kind.SHUFFLE, Kind.GATHER):  # The next blocks then share the lines it reads.
         return Order.INNER_READS
     gains = cpu.is_amd and _leaves_rows_half_read(block, carving, width)
     return Order.INNER_READS if gains else Order.WRITES
@@ -45,6 +45,8 @@ def loops_around(block: Block, carving: Carving, width: int, order: Order) -> li
     in_block = len(carving.taken)
     if order is Order.INNER_READS:
         streams = tuning.STREAM, tuning.LONG_RUN
+        if block.kind is Kind.GATHER:
+            _take_loops_within_lines(carving, tuning.GATHER_STREAM)
         lengthen_streams(carving, width, tuning.CACHE_TILE, *streams, tuning.STREAM_GAP)
         loops = _ordered(carving, in_block, inner="read", outer="write")
         return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
@@ -55,6 +57,12 @@ def loops_around(block: Block, carving: Carving, width: int, order: Order) -> li
         lengthen_streams(carving, width, tuning.CACHE_TILE, read, write, tuning.STREAM_GAP)
     side: Side = "read" if order is Order.READS else "write"
     return _ordered(carving, in_block, inner=side, outer=side)
+
+
+def _take_loops_within_lines(carving: Carving, most_bytes: int) -> None:
+    """Takes those that go on reading the block's cache lines, for up to `most_bytes` each."""
+    for loop in [loop for loop in carving.free if 0 < loop.read < tuning.CACHE_LINE]:
+        carving.take(loop, most_bytes // loop.read, "read")
 
 
 def _gains_by_whole_rows(block: Block, carving: Carving, width: int, side: Side) -> bool:

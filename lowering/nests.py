@@ -46,8 +46,7 @@ class Nest:
             tables = tuning.LOOKUP_TABLE_CYCLES * (rows + block.length / LANE)
             each = tuning.LOOKUP_CYCLES * rows + tables / together
         elif block.kind is Kind.GATHER:
-            each += tuning.GATHER_CYCLES * (rows + len(block.lines))
-            each += tuning.GATHER_BYTE_CYCLES * rows * block.length
+            each = tuning.GATHER_BLOCK_CYCLES + tuning.GATHER_CYCLES * rows
         elif block.kind is Kind.RELAY:
             each += sum(tuning.LEG_CYCLES + leg.cycles() for leg in self.legs)
         elif block.kind is Kind.PERMUTE:

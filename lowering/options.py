@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jaxpack.lowering import tuning
-from jaxpack.lowering.blocks import LANE, Block, Kind, ints
-from jaxpack.lowering.boxes import Box, Loop, cache_lines, offsets
+from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.boxes import Box, Loop
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.gathers import gather_block
 from jaxpack.lowering.networks import network_block
 from jaxpack.lowering.shuffles import shuffle_block
 from jaxpack.lowering.zips import is_fastest, zip_block
@@ -27,12 +28,12 @@ def block_options(box: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[tuple
         yield network
         if network[0].length * len(network[0].rows) >= tuning.SMALLEST_NETWORK:
             return
-    for carve in (shuffle_block, _gather, _run):
+    for carve in (shuffle_block, gather_block, _run):
         carving = Carving(box)
         block = carve(carving, width, packs)
         if block and not carving.has_free_padding():
             yield block, carving
-            if carve is _gather:
+            if carve is gather_block:
                 return
 
 
@@ -43,22 +44,3 @@ def _run(carving: Carving, width: int, packs: bool) -> Block | None:
     loop = carving.take(loop, tuning.LONGEST_RUN // width, "write") if loop else Loop(1, 0, 0)
     padding = loop.size if carving.box.is_fill else loop.padding
     return Block(Kind.RUN, (loop.size - padding) * width, tail=padding * width)
-
-
-def _gather(carving: Carving, width: int, packs: bool) -> Block | None:
-    """A table of short runs, which spares them the loops."""
-    run = carving.run_loop(width)
-    if carving.box.is_fill or (run and (run.padding or run.size * width >= LANE)):
-        return None
-    length = total = width * (carving.take(run, run.size, "write").size if run else 1)
-    loops = []
-    while (room := tuning.GATHER_RUNS * length // total) > 1:
-        loop = carving.next_loop("write", total)
-        if loop is None or loop.padding:
-            break
-        loops.append(carving.take(loop, room, "write"))
-        total *= loops[-1].size
-    rows = offsets(loops, "read")
-    if len(rows) < tuning.FEWEST_GATHER_RUNS:
-        return None
-    return Block(Kind.GATHER, length, rows=ints(rows), lines=ints(cache_lines(rows)))

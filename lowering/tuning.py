@@ -43,10 +43,12 @@ SHUFFLE_BLOCK = 256
 SHUFFLED_TOGETHER = 8
 # With fewer, reading the tables takes longer than the look-ups.
 FEWEST_SHUFFLED_TOGETHER = 4
-# Enough to hide the loop around a gather, and few enough for its lines to stay in L1.
+# Enough to hide the loop around a gather.
 GATHER_RUNS = 64
+# It reads about this many lines at once, which stay in the L1 cache for the blocks after it.
+GATHER_LINES = 32
 # With fewer, a plain loop over the runs is faster.
-FEWEST_GATHER_RUNS = 8
+FEWEST_GATHER_RUNS = 4
 # Longer runs are cut, so that threads can share them.
 LONGEST_RUN = 16 << 10
 # Padding is written in the same pass as its tile if the tile has no more rows.
@@ -138,6 +140,8 @@ BURST_RELAY_READ = 128
 
 # Hardware prefetchers reach full speed on streams about this long.
 STREAM = 1 << 10
+# A gather opens so many streams at once that it gains from longer ones.
+GATHER_STREAM = 4 << 10
 # A stream goes on across this much, which another nest moves or which is padding.
 STREAM_GAP = 63
 # Runs this long read whole pairs of lines, and are fastest in the result's own order.
@@ -246,9 +250,8 @@ NETWORK_CYCLES = 20
 ROW_CYCLES = 4
 LOOKUP_CYCLES = 1.2
 LOOKUP_TABLE_CYCLES = 2
-GATHER_CYCLES = 1.2
-# A gather's stores overlap, and often cross a cache line.
-GATHER_BYTE_CYCLES = 0.1
+GATHER_BLOCK_CYCLES = 6
+GATHER_CYCLES = 1.6
 # What a network spends on each byte, and a relay on starting one of its nests.
 NETWORK_BYTE_CYCLES = 0.1
 LEG_CYCLES = 150

@@ -54,8 +54,8 @@ def cases(seed, count):
     yield Spec((25, 157), (0,), (12,)), DTYPES[1]
     yield Spec((3, 3, 135), (1, 2), (2, 2)), DTYPES[3]  # Whole lanes, in one row and its padding.
     yield Spec((3, 9000), (1,), (9100,)), DTYPES[2]
-    for run in (3, 5, 7, 12, 15):
-        yield Spec((33, 9 * run), (0, 1), (16, run)), DTYPES[0]  # Gathers of each width.
+    for run in range(3, 16):  # Gathers of each length, and with each count of runs after eights.
+        yield Spec((2 * (run + 12) + 1, 9 * run), (0, 1), (run + 12, run)), DTYPES[0]
     yield Spec((5, 7, 3, 5, 3, 7), (), (), (4, 1, 3, 0, 5, 2)), DTYPES[0]
     yield Spec((5, 7, 3, 5, 3, 7), (), (), (4, 1, 3, 0, 5, 2)), DTYPES[1]
     yield Spec((70, 130, 3, 3), (0, 1), (16, 4)), DTYPES[0]  # Relays.

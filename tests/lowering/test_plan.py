@@ -36,7 +36,8 @@ def kinds(spec, width, packs, cpu=PLAIN):
         (Spec((3, 64, 64), (0,), (3,)), 1, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
         (Spec((3, 64, 64), (0,), (8,)), 4, Kind.INTERLEAVE, Kind.DEINTERLEAVE),
         (Spec((4096, 3), (1,), (4,)), 1, Kind.SHUFFLE, Kind.SHUFFLE),
-        (Spec((224, 224, 3), (0, 1, 2), (4, 4, 3)), 1, Kind.SHUFFLE, Kind.SHUFFLE),
+        (Spec((224, 224, 3), (0, 1, 2), (4, 4, 3)), 1, Kind.GATHER, Kind.GATHER),
+        (Spec((224, 224, 3), (0, 1, 2), (2, 2, 3)), 1, Kind.SHUFFLE, Kind.SHUFFLE),
         (Spec((512, 8, 128), (0, 2), (16, 8)), 2, Kind.ZIP, Kind.ZIP),
         (Spec((512, 512, 3, 3), (0, 1), (16, 4)), 1, Kind.RELAY, Kind.RELAY),
         (Spec((64, 1024), (0, 1), (8, 128)), 4, Kind.RUN, Kind.RUN),
@@ -69,9 +70,9 @@ def test_a_run_of_one_lane_is_not_shuffled():
 
 
 def test_a_shuffle_gets_an_innermost_loop_that_repays_loading_its_tables():
-    spec = Spec((224, 224, 3), (0, 1, 2), (4, 4, 3))
+    spec = Spec((224, 224, 3), (0, 1, 2), (2, 2, 3))
     interior = plan.nests(layout_of(spec), 1, False, PLAIN)[0]
-    assert [loop.size for loop in interior.loops[:2]] == [4, 3]
+    assert [loop.size for loop in interior.loops[:2]] == [8, 2]
 
 
 @pytest.mark.parametrize(("rows", "kind"), [(2048, Kind.RELAY), (2056, Kind.DEINTERLEAVE)])
@@ -304,8 +305,7 @@ def test_the_kernel_tests_reach_every_variant():
         for counts in ((2, 2), (4, 4), (8, 8), (16, 2), (16, 16))
     }
     assert {min(b.width, 7) for b in blocks if b.kind is Kind.SHUFFLE} == set(range(1, 8))
-    gathers = {(b.length - 1).bit_length() for b in blocks if b.kind is Kind.GATHER}
-    assert gathers == {0, 1, 2, 3, 4}
+    assert {b.length for b in blocks if b.kind is Kind.GATHER} == set(range(1, 17))
     for kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE):
         networks = [block for block in blocks if block.kind is kind]
         assert {(b.width, min(len(b.rows), 16 // b.width)) for b in networks} == {
@@ -315,7 +315,7 @@ def test_the_kernel_tests_reach_every_variant():
 
 @pytest.mark.parametrize("cpu", [PLAIN, AMD_AVX2])
 def test_shuffles_that_move_together_read_the_same_lines(cpu):
-    nests = plan.nests(layout_of(Spec((1000, 1179), (1,), (3,), (1, 0))), 4, True, cpu)
+    nests = plan.nests(layout_of(Spec((1000, 1179, 4), (1,), (3,), (1, 0, 2))), 1, True, cpu)
     bulk = max(nests, key=lambda nest: nest.moved)
     assert bulk.block.kind is Kind.SHUFFLE
     assert bulk.loops[0].read == 12
