@@ -10,6 +10,7 @@ from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.short_rows import is_short
 
 
 class Order(enum.Enum):
@@ -31,6 +32,8 @@ def direct_order(block: Block, carving: Carving, width: int, packs: bool, cpu: C
     if block.is_zip:
         return Order.SHORTER_STREAM
     if block.kind in (Kind.SHUFFLE, Kind.GATHER):  # The next blocks then share the lines it reads.
+        return Order.INNER_READS
+    if block.kind is Kind.INTERLEAVE and is_short(block):  # The next blocks go on along its rows.
         return Order.INNER_READS
     gains = cpu.is_amd and _leaves_rows_half_read(block, carving, width)
     return Order.INNER_READS if gains else Order.WRITES

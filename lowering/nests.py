@@ -16,6 +16,7 @@ from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.loop_order import Order, direct_order, loops_around
 from jaxpack.lowering.options import block_options
 from jaxpack.lowering.rounds import MOST_WINDOWS, registers_for
+from jaxpack.lowering.short_rows import is_short
 
 _TALLEST = 9  # kTallest in kernels/nest.h.
 
@@ -56,6 +57,8 @@ class Nest:
         elif block.kind in (Kind.RUN, Kind.STREAM):
             each += tuning.BLOCK_CYCLES * bool(block.length and block.tail)
             each += 0 if block.length else tuning.FILL_BYTE_CYCLES * block.tail
+        elif is_short(block):
+            each += tuning.SHORT_ROW_CYCLES * rows * math.ceil(block.length / (2 * LANE))
         else:
             each = _network_cycles(block)
         sizes = [loop.size for loop in self.loops]

@@ -57,16 +57,22 @@ def _gains_by_few_rows(square: Block) -> bool:
     return column > tuning.CROWDED_COLUMN and not (writes_rows and square.width == LANE)
 
 
-def _network(
-    carving: Carving, width: int, packs: bool, cpu: Cpu, has_few_rows: bool
-) -> Block | None:
-    """With `has_few_rows`, it writes long rows, just enough of them for pieces of whole lines."""
+def take_element(carving: Carving, width: int) -> int | None:
+    """Takes the run that moves as one element. Returns its bytes, if a lane holds whole ones."""
     if run := carving.run_loop(width):
         if run.padding or run.size * width > LANE:
             return None
         width *= carving.take(run, run.size, "write").size
-    if carving.box.is_fill or LANE % width:
+    return None if carving.box.is_fill or LANE % width else width
+
+
+def _network(
+    carving: Carving, width: int, packs: bool, cpu: Cpu, has_few_rows: bool
+) -> Block | None:
+    """With `has_few_rows`, it writes long rows, just enough of them for pieces of whole lines."""
+    if (unit := take_element(carving, width)) is None:
         return None
+    width = unit
     chains = _take_chains(carving, width, "write" if packs else "read", cpu, has_few_rows)
     padded = any(loop.padding for loop in carving.taken)
     read, write = _length(chains["read"], width), _length(chains["write"], width)
@@ -79,7 +85,7 @@ def _network(
         sides.reverse()  # Its prefetchers follow the rows, and the pieces get ours.
     else:
         sides.sort(key=lambda side: _row_cost(chains[side], side, width))
-    blocks = (_network_along(side, chains, width) for side in sides)
+    blocks = (network_along(side, chains, width) for side in sides)
     return next(filter(None, blocks), None)
 
 
@@ -171,7 +177,7 @@ def _row_cost(chain: Sequence[Loop], side: Side, width: int) -> tuple[int, ...]:
     return -min(length, tuning.CACHE_LINE), crowd, -length
 
 
-def _network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Block | None:
+def network_along(side: Side, chains: dict[Side, list[Loop]], width: int) -> Block | None:
     """The network whose rows are contiguous on `side`."""
     per_lane = LANE // width
     rows = offsets(chains[OTHER_SIDE[side]], side)

@@ -11,6 +11,7 @@ from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.gathers import gather_block
 from jaxpack.lowering.networks import network_block
+from jaxpack.lowering.short_rows import short_rows_block
 from jaxpack.lowering.shuffles import shuffle_block
 from jaxpack.lowering.zips import is_fastest, zip_block
 
@@ -24,6 +25,8 @@ def block_options(box: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[tuple
     if block and is_fastest(block, carving, width, network and network[0]):
         yield block, carving
         return
+    if not (network and cpu.narrowest_permute):  # Or it has wider vectors than short rows.
+        network = short_rows_block(box, width) or network
     if network and not network[1].has_free_padding():
         yield network
         if network[0].length * len(network[0].rows) >= tuning.SMALLEST_NETWORK:

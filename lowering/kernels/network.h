@@ -5,6 +5,7 @@
 
 #include "dense.h"
 #include "half_pass.h"
+#include "short_rows.h"
 
 namespace jaxpack {
 namespace {
@@ -142,6 +143,7 @@ MoveBlocks ChooseLanes(const Nest& nest) {
 
 template <bool Interleave, int Width = 1>
 MoveBlocks ChooseNetwork(const Nest& nest) {
+  if (HasShortRows(nest)) return ChooseShortRows<Interleave>(nest);
   if (nest.length < kWidestVector) return Narrower(nest);
   if constexpr (Width == kLane) {
     return ChooseLanes<Interleave>(nest);

@@ -37,6 +37,9 @@ def cases(seed, count):
         for rows in (rows for rows in (2, 4, 8, 16) if rows * dtype.itemsize <= 16):
             for columns in (160, 176, 157):  # Paired pieces, and three ways for a row to end.
                 yield Spec((2 * rows + 1, columns), (1, 0), (16, rows), (1, 0)), dtype
+    for dtype, rows, length in itertools.product(DTYPES[:4], (2, 3, 4), (24, 40, 56)):
+        side = length // dtype.itemsize  # Short rows.
+        yield Spec((6, 3 * side, rows), (0, 1), (3, side)), dtype
     for rows in range(2, 8):  # Shuffles with each number of windows.
         yield Spec((14, 40, 3), (0, 1), (rows, 2)), DTYPES[0]
     yield Spec((70, 1024), (), (), (1, 0)), DTYPES[2]  # Crowds the cache on one side.
@@ -59,7 +62,7 @@ def cases(seed, count):
     yield Spec((5, 7, 3, 5, 3, 7), (), (), (4, 1, 3, 0, 5, 2)), DTYPES[0]
     yield Spec((5, 7, 3, 5, 3, 7), (), (), (4, 1, 3, 0, 5, 2)), DTYPES[1]
     yield Spec((70, 130, 3, 3), (0, 1), (16, 4)), DTYPES[0]  # Relays.
-    yield Spec((2, 56, 98, 3), (1, 2), (14, 14)), DTYPES[1]
+    yield Spec((2, 56, 98, 5), (1, 2), (14, 14)), DTYPES[1]
     yield Spec((7, 1500, 3), (0, 2), (2, 2)), DTYPES[0]  # Short rows, padded in a shuffle.
     yield Spec((33, 500, 3), (0, 2), (16, 2)), DTYPES[0]  # And in a relay.
     yield Spec((33, 100, 8, 2), (0, 2), (4, 7)), DTYPES[0]

@@ -49,7 +49,7 @@ class AutoTest(parameterized.TestCase):
         ("reshape", (512, 512), (1, 16), "nothing moves"),
         ("in_cache", (128, 256), (0, 8), "within the cache"),
         ("pad_in_cache", (128, 256), (1, 100), "within the cache"),
-        ("tiny_blocks", (512, 64, 6), ((2, 0), (7, 3)), "too short and scattered"),
+        ("tiny_blocks", (512, 64, 6), ((0, 1), (2, 7)), "too short and scattered"),
     )
     @mock.patch.object(native, "cpu", Cpu)
     def test_xla_is_used_where_it_is_faster(self, shape, layout, reason):
@@ -63,7 +63,7 @@ class AutoTest(parameterized.TestCase):
     @mock.patch.object(native, "cpu", Cpu)
     def test_short_runs_get_the_kernel_once_they_outgrow_the_l3_cache(self, rows, calls):
         x = jax.ShapeDtypeStruct((rows, 64, 6), np.float32)
-        assert native_calls(lambda x: jaxpack.pack(x, (2, 0), (7, 3), padding_value=0), x) == calls
+        assert native_calls(lambda x: jaxpack.pack(x, (0, 1), (2, 7), padding_value=0), x) == calls
 
     @parameterized.named_parameters(
         ("wide_pad_in_short_runs", (128, 256), np.float32, (1, 7), 1),

@@ -1,5 +1,6 @@
 """The kernels in a program of their own. JAXPACK_DRIVER is the command that runs it."""
 
+import itertools
 import os
 import random
 import shlex
@@ -102,6 +103,17 @@ def test_pieces_that_lie_end_to_end_get_a_kernel_of_their_own(dtype, rows):
     for words, *_ in both[2:]:
         pieces = words[15 + rows :]
         pieces[[0, 1]] = pieces[[1, 0]]
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [levels, levels]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rows"),
+    [*itertools.product(["u1", "u2", "u4"], [2, 3, 4]), ("u8", 3), ("u8", 4)],
+)
+def test_short_rows_get_a_kernel_for_each_number_of_passes(dtype, rows):
+    sides = (length // np.dtype(dtype).itemsize for length in (40, 24))
+    both = plain_records(dtype, *(Spec((6, 3 * side, rows), (0, 1), (3, side)) for side in sides))
     levels, differing = levels_with_different_kernels(both)
     assert differing == [levels, levels]
 
