@@ -118,9 +118,11 @@ def test_short_rows_get_a_kernel_for_each_number_of_passes(dtype, rows):
     assert differing == [levels, levels]
 
 
-@pytest.mark.parametrize(("dtype", "rows"), [("u1", 4), ("u1", 16), ("u2", 2), ("u4", 2)])
-def test_scattered_pieces_that_lie_in_pairs_move_as_whole_vectors_of_avx2(dtype, rows):
-    both = plain_records(dtype, *[Spec((2 * rows, 256), (1, 0), (16, rows), (1, 0))] * 2)
+@pytest.mark.parametrize(
+    ("dtype", "columns", "rows"), [("u1", 16, 4), ("u1", 16, 16), ("u2", 32, 2), ("u4", 16, 2)]
+)
+def test_scattered_pieces_that_lie_in_pairs_move_as_whole_vectors_of_avx2(dtype, columns, rows):
+    both = plain_records(dtype, *[Spec((2 * rows, 256), (1, 0), (columns, rows), (1, 0))] * 2)
     for words, *_ in both[2:]:
         pieces = words[15 + rows :]
         pieces[[0, 1]] = pieces[[1, 0]]
