@@ -17,6 +17,7 @@ from jaxpack.lowering.loop_order import Order, direct_order, loops_around
 from jaxpack.lowering.options import block_options
 from jaxpack.lowering.rounds import MOST_WINDOWS, registers_for
 from jaxpack.lowering.short_rows import is_short
+from jaxpack.lowering.shuffles import is_held
 
 _TALLEST = 9  # kTallest in kernels/nest.h.
 
@@ -43,7 +44,9 @@ class Nest:
         block, rows = self.block, len(self.block.rows)
         each: float = tuning.BLOCK_CYCLES
         if block.kind is Kind.SHUFFLE:
-            together = min(self.loops[0].size, tuning.SHUFFLED_TOGETHER)
+            together = tuning.SHUFFLED_TOGETHER
+            if not is_held(block):
+                together = min(together, self.loops[0].size)
             tables = tuning.LOOKUP_TABLE_CYCLES * (rows + block.length / LANE)
             each = tuning.LOOKUP_CYCLES * rows + tables / together
         elif block.kind is Kind.GATHER:

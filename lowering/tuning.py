@@ -43,6 +43,8 @@ SHUFFLE_BLOCK = 256
 SHUFFLED_TOGETHER = 8
 # With fewer, reading the tables takes longer than the look-ups.
 FEWEST_SHUFFLED_TOGETHER = 4
+# A held shuffle fits few sizes exactly. In a shorter sweep, its edge would cost too much.
+SHORTEST_HELD_SWEEP = 512
 # Enough to hide the loop around a gather.
 GATHER_RUNS = 64
 # It reads about this many lines at once, which stay in the L1 cache for the blocks after it.

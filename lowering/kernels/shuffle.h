@@ -7,6 +7,8 @@
 #ifndef JAXPACK_KERNELS_SHUFFLE_H_
 #define JAXPACK_KERNELS_SHUFFLE_H_
 
+#include "held_shuffle.h"
+#include "look_ups.h"
 #include "walk.h"
 
 namespace jaxpack {
@@ -15,42 +17,6 @@ namespace {
 // No more than the ways of a cache set, in case their strides are a power of two.
 constexpr int64_t kBlocksTogether = 8;
 constexpr int kMostUnrolledWindows = 6;
-
-// `Windows` look-ups for each lane of a vector.
-template <typename V, int Windows>
-class LookUps {
- public:
-  // `first` is where the tables list the first lane's first window.
-  JAXPACK_INLINE LookUps(const Nest& nest, int64_t first, int64_t per_lane) {
-    Unroll<Windows>([&](auto i) JAXPACK_LAMBDA {
-      indices_[i] = LoadLanes<V>([&](int lane) JAXPACK_LAMBDA {
-        const int64_t entry = first + lane * per_lane + i;
-        starts_[i][lane] = nest.rows.data[entry];
-        return nest.pieces.data + 2 * entry;
-      });
-    });
-  }
-
-  // A missing byte has index 0xff in every window; a found one is below 16 in one.
-  JAXPACK_INLINE V Missing() const {
-    V missing = indices_[0];
-    Unroll<Windows>([&](auto i) JAXPACK_LAMBDA { missing &= indices_[i]; });
-    return (V)(missing == 0xff);
-  }
-
-  JAXPACK_INLINE V Found(const char* from) const {
-    V found{};
-    Unroll<Windows>([&](auto i) JAXPACK_LAMBDA {
-      auto window = [&](int lane) JAXPACK_LAMBDA { return from + starts_[i][lane]; };
-      found |= LookUp(LoadLanes<V>(window), indices_[i]);
-    });
-    return found;
-  }
-
- private:
-  V indices_[Windows];
-  int64_t starts_[Windows][sizeof(V) / kLane];
-};
 
 // Moves one vector, from lane number `lane`, of each of `blocks`.
 template <int Windows, typename V>
@@ -120,6 +86,10 @@ MoveBlocks ChooseShuffles(const Nest& nest) {
   } else {
     if constexpr (Windows > 0) {
       if (nest.width != Windows) return ChooseShuffles<Windows - 1>(nest);
+    }
+    if constexpr (Windows > 0 && Windows <= kMostHeldWindows) {
+      if (nest.length == 64) return MoveHeldShuffles<Windows, 64>;
+      if (nest.length == 96) return MoveHeldShuffles<Windows, 96>;
     }
     return MoveShuffles<Windows>;
   }

@@ -42,6 +42,12 @@ def cases(seed, count):
         yield Spec((6, 3 * side, rows), (0, 1), (3, side)), dtype
     for rows in range(2, 8):  # Shuffles with each number of windows.
         yield Spec((14, 40, 3), (0, 1), (rows, 2)), DTYPES[0]
+    for channels, tile in ((3, 4), (3, 8), (2, 5)):  # Held shuffles, with padding and without.
+        yield Spec((333, channels), (1,), (tile,)), DTYPES[0]
+        yield Spec((333, channels), (1,), (tile,)), DTYPES[2]
+    for channels, tile in ((3, 2), (4, 2), (4, 3), (4, 4)):
+        yield Spec((3, 200, channels), (1,), (tile,)), DTYPES[0]
+        yield Spec((3, 200, channels), (1,), (tile,)), DTYPES[1]
     yield Spec((70, 1024), (), (), (1, 0)), DTYPES[2]  # Crowds the cache on one side.
     yield Spec((1024, 1024), (), (), (1, 0)), DTYPES[2]  # On both, and takes threads.
     yield Spec((40, 33, 1024), (0, 1), (64, 32)), DTYPES[2]  # Padded rows, so the other way.

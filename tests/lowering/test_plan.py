@@ -8,6 +8,7 @@ from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, crowding
 from jaxpack.lowering.cpu import ZEN_4, Cpu
 from jaxpack.lowering.nests import box_nests
 from jaxpack.lowering.rounds import registers_for
+from jaxpack.lowering.shuffles import is_held
 from tests.lowering.kernel_cases import (
     AMD_AVX2,
     PERMUTING,
@@ -70,7 +71,7 @@ def test_a_run_of_one_lane_is_not_shuffled():
 
 
 def test_a_shuffle_gets_an_innermost_loop_that_repays_loading_its_tables():
-    spec = Spec((224, 224, 3), (0, 1, 2), (2, 2, 3))
+    spec = Spec((224, 64, 3), (0, 1, 2), (2, 2, 3))
     interior = plan.nests(layout_of(spec), 1, False, PLAIN)[0]
     assert [loop.size for loop in interior.loops[:2]] == [8, 2]
 
@@ -305,6 +306,8 @@ def test_the_kernel_tests_reach_every_variant():
         for counts in ((2, 2), (4, 4), (8, 8), (16, 2), (16, 16))
     }
     assert {min(b.width, 7) for b in blocks if b.kind is Kind.SHUFFLE} == set(range(1, 8))
+    held = {(b.length, b.width) for b in blocks if b.kind is Kind.SHUFFLE and is_held(b)}
+    assert held == {(length, windows) for length in (64, 96) for windows in (1, 2, 3)}
     assert {b.length for b in blocks if b.kind is Kind.GATHER} == set(range(1, 17))
     for kind in (Kind.INTERLEAVE, Kind.DEINTERLEAVE):
         networks = [block for block in blocks if block.kind is kind]

@@ -118,6 +118,13 @@ def test_short_rows_get_a_kernel_for_each_number_of_passes(dtype, rows):
     assert differing == [levels, levels]
 
 
+def test_shuffles_whose_tables_fit_in_registers_get_a_kernel_of_their_own():
+    # The shorter array is one long block, with as many windows.
+    specs = (Spec((pixels, 3), (1,), (4,)) for pixels in (1024, 48))
+    levels, differing = levels_with_different_kernels(plain_records("u1", *specs))
+    assert differing == [levels, levels]
+
+
 @pytest.mark.parametrize(
     ("dtype", "columns", "rows"), [("u1", 16, 4), ("u1", 16, 16), ("u2", 32, 2), ("u4", 16, 2)]
 )
