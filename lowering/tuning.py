@@ -34,6 +34,8 @@ SMALLEST_NETWORK = 128
 MOST_LEFT_BY_ZIPS = 1 / 8
 # A network that covers whole lines is about as fast as they are, so beside it they may leave less.
 MOST_LEFT_BESIDE_NETWORK = 1 / 20
+# With so many rows, a network of wide elements beats a zip in an array that is not cached.
+TALL_NETWORK = 24
 # The bytes in a row that a relay of two zips reads and writes. Its scratch buffer holds no more.
 ZIP_RELAY_READ = 128
 ZIP_RELAY_WRITE = 256

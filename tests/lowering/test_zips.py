@@ -97,7 +97,7 @@ def test_a_zip_follows_its_shorter_stream_and_prefetches_4_kb_ahead():
 
 
 def test_a_zip_does_not_prefetch_just_one_step_of_a_short_loop():
-    nest = interior(Spec((8, 3, 518, 518), (1, 2, 3), (3, 8, 8)), 2)
+    nest = interior(Spec((4, 3, 518, 518), (1, 2, 3), (3, 8, 8)), 2)
     level, leap = prefetch_leap(nest, PLAIN)
     assert nest.block.is_zip
     assert [loop.size for loop in nest.loops[:level]] == [2, 3]
@@ -155,3 +155,13 @@ def test_two_zips_equal_the_index_loop(spec, planning, monkeypatch):
         assert [leg.block.is_zip for leg in interior(spec, 1, cpu=AMD_AVX2).legs] == [True, True]
         assert_same_bits(jaxpack.pack(x, *spec.layout, strategy="native"), y)
     jax.clear_caches()
+
+
+@pytest.mark.parametrize("packs", [True, False])
+@pytest.mark.parametrize(
+    ("rows", "tile", "zips"),
+    [(3072, 32, False), (3072, 24, False), (3072, 16, True), (1536, 32, True)],
+)
+def test_a_tall_panel_of_wide_elements_is_zipped_only_while_cached(rows, tile, zips, packs):
+    block = interior(Spec((rows, 512), (0, 1), (tile, 1)), 8, packs, AMD_AVX2).block
+    assert (block.is_zip, block.is_network) == (zips, not zips)
