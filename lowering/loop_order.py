@@ -83,6 +83,11 @@ def _gains_by_whole_rows(block: Block, carving: Carving, width: int, side: Side)
     along = trial.next_loop(side, trial.span(side, width), tuning.STREAM_GAP)
     if along is None or along.size < tuning.SHORTEST_SWEEP:
         return False
+    # Two such zips fill all the rows, so each step would fetch just two lines from a new page.
+    moves_in_pairs = 2 * len(block.rows) == tuning.MOST_ZIPPED_ROWS
+    is_scattered = getattr(along, boxes.OTHER_SIDE[side]) >= tuning.SCATTERED_STRETCHES
+    if moves_in_pairs and is_scattered and size > tuning.LARGEST_CACHED_RESULT:
+        return False
     return boxes.crowding(boxes.offsets(trial.taken, side)) <= tuning.CACHE_WAYS
 
 

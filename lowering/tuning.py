@@ -180,6 +180,8 @@ SWEPT_ROWS = 8
 # The packed side gets this many bytes in a row, unless zips would need more rows than the second.
 SWEPT_STRETCH = 256
 MOST_ZIPPED_ROWS = 16
+# Stretches this far apart get no help from the hardware's prefetchers.
+SCATTERED_STRETCHES = 8 << 10
 # Longer runs are streams of their own.
 LONGEST_SWEPT_RUN = 256
 # In a smaller box, runs are as fast in the result's order.

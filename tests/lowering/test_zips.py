@@ -165,3 +165,17 @@ def test_two_zips_equal_the_index_loop(spec, planning, monkeypatch):
 def test_a_tall_panel_of_wide_elements_is_zipped_only_while_cached(rows, tile, zips, packs):
     block = interior(Spec((rows, 512), (0, 1), (tile, 1)), 8, packs, AMD_AVX2).block
     assert (block.is_zip, block.is_network) == (zips, not zips)
+
+
+@pytest.mark.parametrize(("packs", "side"), [(True, "read"), (False, "write")])
+@pytest.mark.parametrize(
+    ("columns", "tiles", "sweeps"),
+    [(2560, (8, 8), True), (5632, (8, 8), False), (5632, (16, 4), True)],
+)
+def test_eight_rows_are_swept_into_far_panels_only_while_cached(
+    columns, tiles, sweeps, packs, side
+):
+    nest = interior(panels(2048, columns, tiles), 1, packs, AMD_AVX2)
+    assert nest.block.is_zip
+    along = next(loop for loop in nest.loops if getattr(loop, side) == 64)
+    assert (along.size * 64 == columns) == sweeps
