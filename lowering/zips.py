@@ -42,7 +42,7 @@ def is_fastest(block: Block, carving: Carving, width: int, network: Block | None
     scatters = network is not None and network.bytes_in_a_row() < tuning.CACHE_LINE
     if network and not scatters and carving.share_left_over() > tuning.MOST_LEFT_BESIDE_NETWORK:
         return False
-    # From memory, a tall network's longer stretches of each row save more than a zip of words.
+    # From memory, a tall network's longer stretches of each row beat a zip of wide elements.
     is_tall = network is not None and len(network.rows) >= tuning.TALL_NETWORK
     is_cached = width * carving.box.points() <= tuning.LARGEST_CACHED_RESULT
     if is_tall and not (scatters or is_cached) and block.width >= 2 * tuning.WORD:
