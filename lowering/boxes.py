@@ -13,6 +13,7 @@ from jaxpack.lowering import tuning
 
 Side: TypeAlias = Literal["read", "write"]
 
+SIDES: tuple[Side, Side] = ("read", "write")
 OTHER_SIDE: dict[Side, Side] = {"read": "write", "write": "read"}
 PADDING_ROW = -1
 

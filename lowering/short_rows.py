@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from jaxpack.lowering import tuning
 from jaxpack.lowering.blocks import LANE, Block
-from jaxpack.lowering.boxes import OTHER_SIDE, PADDING_ROW, Box, Side
+from jaxpack.lowering.boxes import OTHER_SIDE, PADDING_ROW, SIDES, Box
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.networks import network_along, take_element
 
 _MOST_ROWS = 4  # kMostShortRows in kernels/short_rows.h.
-_SIDES: tuple[Side, Side] = ("read", "write")
 
 
 def short_rows_block(box: Box, width: int) -> tuple[Block, Carving] | None:
@@ -18,7 +17,7 @@ def short_rows_block(box: Box, width: int) -> tuple[Block, Carving] | None:
     unit = None if box.has_padding else take_element(carving, width)
     if unit is None:
         return None
-    for side in _SIDES:
+    for side in SIDES:
         other = OTHER_SIDE[side]
         along, across = carving.next_loop(side, unit), carving.next_loop(other, unit)
         if not (along and across and _fits(across.size, along.size * unit, unit)):

@@ -23,9 +23,8 @@ def shuffle_block(carving: Carving, width: int, packs: bool) -> Block | None:
     while length * 2 <= tuning.SHUFFLE_BLOCK and (loop := carving.next_loop("write", length)):
         if loop.padding and (not packs or loop.size > tuning.MOST_PADDED_ROWS):
             return None
-        if steps := _held_steps(carving, loop, width):
-            length *= carving.take_exactly(loop, steps).size
-            break
+        if held := _take_held(carving, loop, width):
+            return held
         length *= carving.take(loop, tuning.SHUFFLE_BLOCK // length, "write").size
     if length == run_bytes:
         return None  # A run block is twice as fast.
@@ -37,15 +36,18 @@ def is_held(block: Block) -> bool:
     return block.length in _HELD_LENGTHS and block.width <= _MOST_HELD_WINDOWS
 
 
-def _held_steps(carving: Carving, loop: Loop, width: int) -> int:
-    """How many steps of a long loop with close reads would make a held block, or 0."""
+def _take_held(carving: Carving, loop: Loop, width: int) -> Block | None:
+    """Takes a few steps of a long loop with close reads, if they make a held block."""
     is_long = loop.size * loop.write >= tuning.SHORTEST_HELD_SWEEP
     steps = next((length // loop.write for length in _HELD_LENGTHS if length % loop.write == 0), 0)
     if not is_long or steps < 2 or loop.padding or loop.read > tuning.CACHE_LINE:
-        return 0
+        return None
     taken = [Loop(width, 1, 1), *carving.taken, loop._replace(size=steps)]
     block = looking_up(offsets(taken, "read"))
-    return steps if block and is_held(block) else 0
+    if not (block and is_held(block)):
+        return None
+    carving.take_exactly(loop, steps)
+    return block
 
 
 def looking_up(sources: np.ndarray) -> Block | None:

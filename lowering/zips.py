@@ -7,18 +7,16 @@ import re
 
 from jaxpack.lowering import tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind, ints
-from jaxpack.lowering.boxes import Loop, Side, crowding, offsets
+from jaxpack.lowering.boxes import SIDES, Loop, Side, crowding, offsets
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.rounds import MOST_WINDOWS
-
-_SIDES: tuple[Side, Side] = ("read", "write")
 
 
 def zip_block(carving: Carving, width: int) -> Block | None:
     """The block for this box, if it has one."""
     if carving.box.is_fill or carving.has_free_padding():
         return None
-    if not all(take_span(carving, width, side, tuning.CACHE_LINE) for side in _SIDES):
+    if not all(take_span(carving, width, side, tuning.CACHE_LINE) for side in SIDES):
         return None
     if width * carving.points() > MOST_WINDOWS * tuning.CACHE_LINE:
         return None
@@ -33,7 +31,7 @@ def zip_block(carving: Carving, width: int) -> Block | None:
     while width < LANE and Loop(2, width, width) in bits:
         bits.remove(Loop(2, width, width))
         width *= 2
-    return _zip_along(bits, width, *_SIDES) or _zip_along(bits, width, *_SIDES[::-1])
+    return _zip_along(bits, width, *SIDES) or _zip_along(bits, width, *SIDES[::-1])
 
 
 def is_fastest(block: Block, carving: Carving, width: int, network: Block | None) -> bool:
@@ -42,9 +40,10 @@ def is_fastest(block: Block, carving: Carving, width: int, network: Block | None
     scatters = network is not None and network.bytes_in_a_row() < tuning.CACHE_LINE
     if network and not scatters and carving.share_left_over() > tuning.MOST_LEFT_BESIDE_NETWORK:
         return False
+    size = width * carving.box.points()
     # From memory, a tall network's longer stretches of each row beat a zip of wide elements.
     is_tall = network is not None and len(network.rows) >= tuning.TALL_NETWORK
-    is_cached = width * carving.box.points() <= tuning.LARGEST_CACHED_RESULT
+    is_cached = size <= tuning.LARGEST_CACHED_RESULT
     if is_tall and not (scatters or is_cached) and block.width >= 2 * tuning.WORD:
         return False
     if len(block.rows) < MOST_WINDOWS:
@@ -54,7 +53,7 @@ def is_fastest(block: Block, carving: Carving, width: int, network: Block | None
     are_apart = tuning.CACHE_LINE not in (*block.rows, *block.pieces)
     is_aligned = math.gcd(*block.rows, *block.pieces) % tuning.CACHE_LINE == 0
     is_crowded = crowding(block.places("write")) >= tuning.CACHE_WAYS
-    is_large = width * carving.box.points() > tuning.L2_CACHE
+    is_large = size > tuning.L2_CACHE
     return are_apart and ((scatters and is_large) or (is_aligned and is_crowded))
 
 
