@@ -13,9 +13,10 @@ import jax
 from jaxpack._layout import Layout, format_shape
 from jaxpack.lowering import native, plan, tuning
 from jaxpack.lowering.blocks import LANE
-from jaxpack.lowering.forms import Form, Site, portable_form
+from jaxpack.lowering.forms import Form, Site
 from jaxpack.lowering.loop_shapes import Loops
 from jaxpack.lowering.neighbours import Neighbours
+from jaxpack.lowering.portable import portable_form
 
 STRATEGIES = ("auto", "native", "portable", "transpose", "update_slice")
 

@@ -18,7 +18,7 @@ from jax import lax
 from jaxpack import _compat
 from jaxpack._layout import Layout, Shape
 from jaxpack.lowering import stablehlo
-from jaxpack.lowering.loop_shapes import Loops, word_size
+from jaxpack.lowering.loop_shapes import Loops, Nesting, word_size
 
 _Move: TypeAlias = Callable[..., jax.Array]
 
@@ -47,9 +47,9 @@ def in_tiles(x: Any, *, layout: Layout, packs: bool) -> jax.Array:
     return lax.transpose(x, stablehlo.transposition(layout, packs)[1])
 
 
-def in_rows(x: Any, *padding: Any, layout: Layout, packs: bool) -> jax.Array:
-    """Nested loops, with a group of the last axis unrolled inside the one that is vectorised."""
-    loops = Loops.of(layout, packs)
+def in_rows(x: Any, *padding: Any, layout: Layout, packs: bool, nesting: Nesting) -> jax.Array:
+    """Nested loops, of which LLVM unrolls the short inner ones and vectorises the next."""
+    loops = Loops.of(layout, packs).nested(nesting)
     if not layout.pads:
         return _transpose_untiled(x, stablehlo.transposition(layout, packs)[1]).reshape(loops.shape)
     if packs:

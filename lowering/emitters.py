@@ -16,6 +16,7 @@ from jaxpack import _compat
 from jaxpack._layout import Layout
 from jaxpack.lowering import cpu_loops, stablehlo
 from jaxpack.lowering.forms import Form, Site
+from jaxpack.lowering.loop_shapes import Nesting
 
 
 class _Emitter(NamedTuple):
@@ -38,7 +39,9 @@ _EMITTERS = {
     ),
     Form.WORDS: _Emitter(stablehlo.pack_by_transpose, cpu_loops.unpack_in_words, needs_x64=True),
     Form.ISOLATED: _isolated(cpu_loops.in_tiles),
-    Form.ISOLATED_ROWS: _isolated(cpu_loops.in_rows),
+    Form.ISOLATED_ROWS: _isolated(partial(cpu_loops.in_rows, nesting=Nesting.GROUPS)),
+    Form.ISOLATED_JOINED: _isolated(partial(cpu_loops.in_rows, nesting=Nesting.JOINED)),
+    Form.ISOLATED_UNROLLED: _isolated(partial(cpu_loops.in_rows, nesting=Nesting.UNROLLED)),
     Form.UPDATE_SLICE: _Emitter(stablehlo.pack_by_update_slice, stablehlo.unpack_by_slice),
     Form.RESHAPE: _Emitter(stablehlo.pack_by_reshape, stablehlo.unpack_by_slice, keeps_bits=True),
 }

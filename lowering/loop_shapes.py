@@ -7,6 +7,7 @@ are neither divided nor tested for padding.
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -32,15 +33,32 @@ class Axis(NamedTuple):
     ragged: tuple[int, ...] = ()
     counts_tiles: bool = False
 
+    def crowds(self, width: int) -> bool:
+        """Whether the lines that its steps read fill a set of the L1 cache."""
+        in_one_set = self.size * math.gcd(self.stride * width, tuning.PAGE) / tuning.PAGE
+        return in_one_set >= tuning.CACHE_WAYS
+
+
+class Nesting(enum.Enum):
+    """How the last two axes become loops."""
+
+    GROUPS = enum.auto()  # The last is split into groups, if LLVM vectorises those.
+    JOINED = enum.auto()  # They are one loop.
+    UNROLLED = enum.auto()  # The last is kept whole, and a few of its rows are one step.
+
 
 class Loops(NamedTuple):
     """The fewest loops over a result that divide no inner index, outermost first."""
 
     axes: tuple[Axis, ...]
+    nesting: Nesting = Nesting.GROUPS
 
     @classmethod
     def of(cls, layout: Layout, packs: bool) -> Loops:
         return cls(_merged(_packed_axes(layout) if packs else _source_axes(layout)))
+
+    def nested(self, nesting: Nesting) -> Loops:
+        return self._replace(nesting=nesting)
 
     @property
     def last(self) -> Axis:
@@ -57,9 +75,25 @@ class Loops(NamedTuple):
         return along.stride == 1 and rows.size <= tuning.TILE_SIDE < along.size
 
     @property
+    def can_join(self) -> bool:
+        """An axis that counts tiles stays apart, because the edges are concatenated along it."""
+        return len(self.axes) > 2 and not any(axis.counts_tiles for axis in self.axes[-2:])
+
+    @property
+    def joined_size(self) -> int:
+        return self.axes[-2].size * self.last.size
+
+    @property
+    def can_unroll(self) -> bool:
+        rows, count = self.axes[-2].size, tuning.UNROLLED_ROWS
+        return self.can_join and rows > count and rows % count == 0
+
+    @property
     def group(self) -> int:
         """How many steps of the last axis to unroll. If fewer than all, the rest is vectorised."""
         size = self.last.size
+        if self.nesting is not Nesting.GROUPS:
+            return size
         odd = size // (size & -size)
         if size > tuning.LONGEST_UNROLLED:
             return 1
@@ -90,9 +124,17 @@ class Loops(NamedTuple):
 
     @property
     def shape(self) -> list[int]:
-        """The result's shape, with the group as an axis of its own."""
-        *outer, last = (axis.size for axis in self.axes)
-        return [*outer, *(size for size in (last // self.group, self.group) if size > 1)]
+        """The result's shape, with an axis for each loop."""
+        *outer, rows, last = (axis.size for axis in self.axes)
+        if self.nesting is Nesting.JOINED:
+            return [*outer, rows * last]
+        if self.nesting is Nesting.UNROLLED and self.can_unroll:
+            return [*outer, rows // tuning.UNROLLED_ROWS, tuning.UNROLLED_ROWS, last]
+        return [*outer, rows, *(size for size in (last // self.group, self.group) if size > 1)]
+
+
+def innermost_factor(layout: Layout) -> Factor:
+    return [factor for factor in layout.factors if factor.size != 1][-1]
 
 
 def word_size(size: int, width: int) -> int:

@@ -212,6 +212,15 @@ LONGEST_UNROLLED = 64
 FEWEST_GROUPS = 4
 # Other counts need a scalar remainder, which it adds only to a loop of this many steps.
 FEWEST_PAIRS = 16
+# So many short rows in one step of a loop share its divisions.
+UNROLLED_ROWS = 4
+# Short runs in a row of fewer elements leave too many of XLA's tiles partial.
+SHORTEST_TILED_ROW = 384
+# Without AVX-512, a side that takes up to so many tiles loses too much on its partial one.
+MOST_MASKED_WRITES = 3
+MOST_MASKED_READS = 4
+# Up to this many elements, a run of words costs more with masked loads than packed apart.
+LONGEST_MASKED_RUN = 256
 # With fewer whole tiles, packing the edge apart costs more than testing for it.
 FEWEST_WHOLE_TILES = 2
 # LLVM unrolls a ragged row of fewer elements: into masked moves, or without them into single ones.

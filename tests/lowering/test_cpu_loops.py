@@ -10,10 +10,10 @@ from jax.sharding import PartitionSpec as P
 
 import jaxpack
 from jaxpack import _compat
-from jaxpack.lowering import forms as forms_module
-from jaxpack.lowering import native, tuning
-from jaxpack.lowering.forms import Form, Site, portable_form
-from jaxpack.lowering.loop_shapes import Loops
+from jaxpack.lowering import native, portable, tuning
+from jaxpack.lowering.forms import Form, Site
+from jaxpack.lowering.loop_shapes import Loops, Nesting
+from jaxpack.lowering.portable import portable_form
 from tests.checks import assert_same_bits, ops, stablehlo
 from tests.lowering.kernel_cases import layout_of
 from tests.oracle import Spec, iota
@@ -44,8 +44,13 @@ RAGGED_PANELS = Spec((501, 512), (0,), (8,))
 TALL_PANELS = Spec((2048, 1024), (1, 0), (32, 1), (1, 0))
 WINDOWS = Spec((1, 41, 41, 192), (1, 2, 3), (8, 8, 192))
 FEW_TILES = Spec((4000, 56), (0, 1), (8, 32))
+CHANNEL_LATENTS = Spec((4, 16, 60, 90), (1, 2, 3), (16, 2, 2))
+WEIGHTS = Spec((256, 128, 3, 3), (0, 1), (16, 4))
+RAGGED_QUADS = Spec((500, 541), (0, 1), (64, 4))
+PAIRS_IN_SIXES = Spec((256, 640), (0, 1), (6, 6))
 
 PLAIN, TILES, ROWS = Form.TRANSPOSE, Form.ISOLATED, Form.ISOLATED_ROWS
+JOINED, UNROLLED = Form.ISOLATED_JOINED, Form.ISOLATED_UNROLLED
 
 
 def operations(spec, value):
@@ -88,35 +93,50 @@ def compiled_text(op, shape, dtype):
         (TRANSPOSED_TILES, "bfloat16", True, (PLAIN, PLAIN)),
         (PAGES, "bfloat16", False, (ROWS, ROWS)),
         (PAGES, "float8_e5m2", False, (ROWS, ROWS)),
-        (LATENTS, "bfloat16", False, (PLAIN, ROWS)),
+        (LATENTS, "bfloat16", False, (JOINED, ROWS)),
+        (LATENTS, "bfloat16", True, (PLAIN, ROWS)),
+        (CHANNEL_LATENTS, "int8", False, (JOINED, JOINED)),
+        (Spec((4, 16, 64, 64), (1, 2, 3), (16, 2, 2)), "int8", False, (PLAIN, JOINED)),  # Crowded.
+        (WEIGHTS, "int8", False, (JOINED, JOINED)),
+        (WEIGHTS, "int8", True, (TILES, TILES)),
+        (Spec((256, 128, 3, 3), (0, 1), (16, 16)), "int8", False, (TILES, ROWS)),
+        (PLANAR_PATCHES, "bfloat16", False, (ROWS, ROWS)),
+        (RAGGED_QUADS, "int8", False, (JOINED, PLAIN)),
+        (RAGGED_QUADS, "int8", True, (PLAIN, Form.WORDS)),
+        (Spec((500, 540), (0, 1), (8, 4)), "int8", False, (ROWS, UNROLLED)),
+        (Spec((500, 1024), (0, 1), (32, 4)), "float32", False, (PLAIN, PLAIN)),  # Crowded.
+        (PAIRS_IN_SIXES, "float32", False, (ROWS, UNROLLED)),
+        (Spec((500, 512), (0, 1), (16, 1)), "bfloat16", False, (ROWS, PLAIN)),
+        (LONG_TILES, "float32", False, (ROWS, JOINED)),
+        (Spec((4096, 256), (1,), (16,), (1, 0)), "int8", False, (ROWS, ROWS)),
         (RAGGED_PAIRS, "bfloat16", False, (ROWS, PLAIN)),
         (RAGGED_PAIRS, "bfloat16", True, (ROWS, ROWS)),
-        (RAGGED_TILES, "bfloat16", False, (ROWS, PLAIN)),
+        (RAGGED_TILES, "bfloat16", False, (ROWS, JOINED)),
         (RAGGED_TILES, "float8_e5m2", False, (ROWS, PLAIN)),
-        (RAGGED_TILES, "float32", False, (ROWS, ROWS)),
+        (RAGGED_TILES, "float32", False, (ROWS, JOINED)),
         (Spec((1000, 592), (0, 1), (32, 32)), "bfloat16", False, (ROWS, ROWS)),  # Whole vectors.
         (Spec((1000, 608), (0, 1), (32, 48)), "int8", False, (ROWS, ROWS)),  # No tile has them.
         (Spec((8000, 40), (0, 1), (8, 32)), "int8", False, (PLAIN, ROWS)),  # Short rows.
         (WINDOWS, "bfloat16", False, (Form.MERGED_TRANSPOSE, ROWS)),
-        (WINDOWS, "float8_e5m2", False, (ROWS, ROWS)),
+        (WINDOWS, "float8_e5m2", False, (Form.MERGED_TRANSPOSE, ROWS)),
         (Spec((4, 41, 41, 48), (1, 2, 3), (8, 8, 48)), "bfloat16", False, (ROWS, ROWS)),
         (ODD_ROWS, "bfloat16", False, (ROWS, PLAIN)),
         (ODD_ROWS, "float8_e5m2", True, (ROWS, Form.WORDS)),
-        (RAGGED_PAIRS_OF_14, "bfloat16", False, (PLAIN, PLAIN)),
-        (LONG_TILES, "bfloat16", False, (ROWS, PLAIN)),
+        (RAGGED_PAIRS_OF_14, "bfloat16", False, (ROWS, PLAIN)),
+        (LONG_TILES, "bfloat16", False, (ROWS, JOINED)),
         (LONG_TILES, "bfloat16", True, (PLAIN, ROWS)),
         (LONG_TILES, "float8_e5m2", True, (ROWS, ROWS)),
         (Spec((256, 1000), (0, 1), (8, 64)), "bfloat16", True, (PLAIN, ROWS)),
         (RAGGED_PANELS, "bfloat16", True, (ROWS, PLAIN)),
         (RAGGED_PANELS, "uint8", True, (PLAIN, PLAIN)),
-        (RAGGED_PANELS, "uint8", False, (ROWS, PLAIN)),
+        (RAGGED_PANELS, "uint8", False, (UNROLLED, PLAIN)),
         (Spec((500, 101, 4), (1, 2), (16, 2)), "uint8", True, (ROWS, PLAIN)),
         (TALL_PANELS, "float32", False, (PLAIN, ROWS)),
         (Spec((1024, 1024), (1, 0), (32, 1), (1, 0)), "float32", False, (ROWS, ROWS)),
         (TALL_TILES, "float32", False, (PLAIN, PLAIN)),
         (Spec((4000, 35), (0, 1), (8, 16)), "bfloat16", True, (PLAIN, Form.WORDS)),
         (Spec((4000, 35), (0, 1), (8, 16)), "float32", True, (PLAIN, PLAIN)),
-        (FEW_TILES, "float32", False, (PLAIN, ROWS)),
+        (FEW_TILES, "float32", False, (PLAIN, JOINED)),
     ],
 )
 def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(
@@ -134,7 +154,7 @@ def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(
     ):
         assert portable_form(layout_of(spec), x.dtype, operand is x, site) is form
         lowered = jax.jit(op).lower(operand)
-        assert ("xla_late" in lowered.as_text()) == (form in (TILES, ROWS))
+        assert ("xla_late" in lowered.as_text()) == (form in (TILES, ROWS, JOINED, UNROLLED))
         assert ("shift_left" in lowered.as_text()) == (form is Form.WORDS)
         compiled = lowered.compile()
         assert_same_bits(compiled(operand), result)
@@ -159,6 +179,18 @@ def test_xla_loops_over_the_shape_that_was_asked_for(spec, packs, loops):
     assert set(re.findall(r"= u16\[([\d,]+)\]\S* fusion\(", text)) == {loops}
 
 
+@pytest.mark.parametrize(
+    ("spec", "packs", "loops"),
+    [(WEIGHTS, True, "16,32,9,64"), (PAIRS_IN_SIXES, False, "128,2,80,4,2")],
+)
+def test_xla_keeps_joined_and_unrolled_loops(spec, packs, loops, monkeypatch):
+    monkeypatch.setattr(native, "has_avx512", lambda: False)
+    jax.clear_caches()
+    op = operations(spec, 0)[not packs]
+    text = compiled_text(op, spec.shape if packs else spec.packed_shape, np.uint16)
+    assert set(re.findall(r"= u16\[([\d,]+)\]\S* fusion\(", text)) == {loops}
+
+
 def test_the_reverses_that_keep_xla_from_its_tiles_reach_the_loop():
     assert compiled_text(operations(PAGES, 0)[0], PAGES.shape, np.uint16).count(" reverse(") == 2
 
@@ -178,8 +210,9 @@ def test_loops_do_no_arithmetic_for_which_jax_would_change_threads(spec, dtype):
         assert compiled.cost_analysis().get("flops", 0) < 1000
 
 
-def test_random_layouts_are_right_in_rows(monkeypatch):
-    monkeypatch.setattr(forms_module, "_shaped_loop", rows_where_possible)
+@pytest.mark.parametrize("form", [ROWS, JOINED, UNROLLED])
+def test_random_layouts_are_right_in_rows(form, monkeypatch):
+    monkeypatch.setattr(portable, "_shaped_loop", functools.partial(where_possible, form))
     monkeypatch.setattr(tuning, "SMALLEST_SHAPED_LOOP", 0)
     jax.clear_caches()
     rng, edges = random.Random(0), 0
@@ -198,11 +231,11 @@ def test_random_layouts_are_right_in_rows(monkeypatch):
     assert edges >= 10
 
 
-def rows_where_possible(layout, dtype, packs, site):
-    loops = Loops.of(layout, packs)
-    if len(loops.axes) < 2 or loops.last.counts_tiles:
+def where_possible(form, layout, dtype, packs, site):
+    loops = Loops.of(layout, packs).nested(Nesting.GROUPS if form is ROWS else Nesting.JOINED)
+    if len(loops.axes) < 2 or loops.last.counts_tiles or (form is JOINED and not loops.can_join):
         return None
-    return ROWS if all(layout.shape[d] > layout.tile(d) for d in loops.tested_dims) else None
+    return form if all(layout.shape[d] > layout.tile(d) for d in loops.tested_dims) else None
 
 
 def random_spec(rng, shape, most_tiles=2):

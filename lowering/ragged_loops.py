@@ -1,0 +1,156 @@
+"""Which loop of `cpu_loops.py` is fastest for an op that pads or trims."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from jaxpack._layout import Layout
+from jaxpack.lowering import cpu_loops, tuning
+from jaxpack.lowering.blocks import LANE
+from jaxpack.lowering.forms import Form, Site
+from jaxpack.lowering.loop_shapes import Loops, Nesting, innermost_factor, word_size
+from jaxpack.lowering.stablehlo import transposition
+
+
+def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, site: Site) -> Form | None:
+    """None stands for XLA's own loop."""
+    width = dtype.itemsize
+    if not site.has_avx512:
+        return _pack(layout, loops, width) if packs else _unpack(layout, loops, width)
+    row = math.prod(layout.shape[layout.padded_dims[-1] :])
+    if row < tuning.SHORTEST_RAGGED_ROW and (packs or width >= tuning.WORD):
+        return None
+    if packs:
+        return Form.ISOLATED_ROWS if _rows_beat_masks(layout, loops, dtype) else None
+    return _unpack_with_gathers(layout, loops, width)
+
+
+def _pack(layout: Layout, loops: Loops, width: int) -> Form | None:
+    if not _has_whole_tiles(layout, loops):
+        return None
+    if not loops.is_run:
+        return _transposing_pack(layout, loops, width)
+    last, tested = loops.last, loops.tested_dims
+    if last.size <= tuning.SHORT_RUN and width >= tuning.WORD and loops.axes[-2].crowds(width):
+        return None
+    if _joins_runs(loops, width) and _has_whole_tiles(layout, loops.nested(Nesting.JOINED)):
+        return Form.ISOLATED_JOINED
+    if _is_long_run(loops):
+        if width < tuning.WORD:
+            gains = not _ends_in_long_exact_factor(layout)
+        else:  # XLA's own loop has masked loads for these, which cost more in a shorter run.
+            gains = width == tuning.WORD and last.size <= tuning.LONGEST_MASKED_RUN
+        return Form.ISOLATED_ROWS if tested and gains else None
+    return Form.ISOLATED_ROWS if _unrolls_runs(loops, width) else None
+
+
+def _joins_runs(loops: Loops, width: int) -> bool:
+    if not loops.can_join:
+        return False
+    if loops.last.size in (2, tuning.SHORT_RUN):
+        # In between, LLVM unrolls both loops and interleaves their rows.
+        interleaves = tuning.TILE_SIDE < loops.joined_size < tuning.LONGEST_UNROLLED
+        return bool(loops.tested_dims) and not interleaves
+    return width < tuning.WORD and loops.last.size * width == LANE
+
+
+def _transposing_pack(layout: Layout, loops: Loops, width: int) -> Form | None:
+    along, last = loops.axes[-2:]
+    unrolled = loops.nested(Nesting.UNROLLED)
+    if loops.interleaves and last.size == tuning.TILE_SIDE and _has_whole_tiles(layout, unrolled):
+        return Form.ISOLATED_UNROLLED if unrolled.tested_dims else None
+    if loops.vectorises_last:
+        gains = width <= tuning.WORD
+    else:
+        gains = (
+            width < tuning.WORD
+            and last.size < tuning.TILE_SIDE
+            and bool(last.ragged or along.ragged)
+        )
+    return Form.ISOLATED_ROWS if gains or _interleaves_whole_tiles(loops) else None
+
+
+def _unpack(layout: Layout, loops: Loops, width: int) -> Form | None:
+    """LLVM often finds the runs in XLA's own loop."""
+    along, (size, *_) = loops.axes[-2:]
+    if not loops.is_run:
+        return None
+    if size == tuning.TILE_SIDE and width > 1 and loops.can_join:
+        return Form.ISOLATED_JOINED
+    if loops.vectorises_last:
+        return None if _steps_in_scraps(layout, loops, width) else Form.ISOLATED_ROWS
+    if size == 2:
+        # XLA's own loop divides by the tile for every pair, and this one for several.
+        divides = along.stride == 0 and along.size > tuning.LONGEST_UNROLLED
+        return Form.ISOLATED_UNROLLED if divides and width > 1 and loops.can_unroll else None
+    is_scrap = tuning.SHORT_RUN <= size < tuning.TILE_SIDE and size * width != 2 * tuning.WORD
+    return Form.ISOLATED_UNROLLED if is_scrap and width < tuning.WORD else None
+
+
+def _rows_beat_masks(layout: Layout, loops: Loops, dtype: Any) -> bool:
+    """Whether a pack is faster in rows than with the masked loads of AVX-512."""
+    width, size = dtype.itemsize, loops.last.size
+    if not _has_whole_tiles(layout, loops):
+        return False
+    if not loops.is_run:
+        # LLVM interleaves so many rows well only if each column fills a lane.
+        is_slow = size == tuning.TILE_SIDE and size * width != LANE
+        return _interleaves_whole_tiles(loops) and not is_slow
+    if _is_long_run(loops):
+        # XLA's own loop is faster, unless it widens floats.
+        return bool(loops.tested_dims) and not cpu_loops.has_tiles(dtype)
+    return size != tuning.SHORT_RUN and _unrolls_runs(loops, width)
+
+
+def _unpack_with_gathers(layout: Layout, loops: Loops, width: int) -> Form | None:
+    is_close = loops.is_run or 0 < loops.last.stride * width <= tuning.SHORT_STRIDE
+    if loops.vectorises_last and is_close:
+        return Form.ISOLATED_ROWS
+    shape, permutation = transposition(layout, packs=False)
+    has_runs = permutation[-1] == len(shape) - 1 and shape[-1].bit_count() == 1
+    is_long = layout.shape[-1] > tuning.TILE_SIDE  # Or LLVM unrolls it, and gathers nothing.
+    return Form.WORDS if has_runs and is_long and word_size(shape[-1], width) > 1 else None
+
+
+def _has_whole_tiles(layout: Layout, loops: Loops) -> bool:
+    """Whether a pack has enough of them to pack its edges apart."""
+    fewest = tuning.FEWEST_WHOLE_TILES
+    return not loops.last.counts_tiles and all(
+        layout.shape[dim] >= fewest * layout.tile(dim) for dim in loops.tested_dims
+    )
+
+
+def _interleaves_whole_tiles(loops: Loops) -> bool:
+    along, last = loops.axes[-2:]
+    # Whole tiles that fill no whole vectors gain only if their rows were tested too.
+    fills_vectors = along.size % tuning.TILE_SIDE == 0 or along.size > tuning.LONGEST_UNROLLED
+    return bool(loops.tested_dims) and loops.interleaves and (fills_vectors or bool(last.ragged))
+
+
+def _is_long_run(loops: Loops) -> bool:
+    """Whether LLVM leaves it a loop. A test for padding makes one larger."""
+    return loops.last.size > tuning.LONGEST_UNROLLED - bool(loops.last.ragged)
+
+
+def _unrolls_runs(loops: Loops, width: int) -> bool:
+    along = loops.axes[-2]
+    if loops.vectorises_last:
+        return True
+    if along.size > tuning.LONGEST_UNROLLED and along.ragged:
+        return False  # LLVM would vectorise across the runs, and gather each element.
+    return bool(loops.tested_dims) and width <= tuning.WORD
+
+
+def _ends_in_long_exact_factor(layout: Layout) -> bool:
+    """Whether XLA's own innermost loop is vectorised, and tests for no padding."""
+    last = innermost_factor(layout)
+    return last.size > tuning.LONGEST_UNROLLED and last.dim not in layout.padded_dims
+
+
+def _steps_in_scraps(layout: Layout, loops: Loops, width: int) -> bool:
+    """Whether rows would move parts of vectors, where XLA's own loop moves whole ones."""
+    if width >= tuning.WORD or layout.shape[-1] < tuning.SHORTEST_RAGGED_ROW:
+        return False
+    tile, step = width * layout.tile(len(layout.shape) - 1), width * loops.last.size
+    return (tile == LANE or tile % (2 * LANE) == 0) and step < tile and step % (2 * LANE) > 0
