@@ -76,7 +76,9 @@ def _has_partial_tiles(loops: Loops) -> bool:
     read = next(axis.size for axis in loops.axes if axis.stride == 1)
     if written < tuning.TILE_SIDE and _is_uneven(read, tuning.MOST_MASKED_READS):
         return True
-    return _is_uneven(written, tuning.MOST_MASKED_WRITES)
+    # Tiles that read whole rows at once make up for their masks.
+    reads_whole_rows = read in (tuning.TILE_SIDE, 2 * tuning.TILE_SIDE)
+    return _is_uneven(written, tuning.MOST_MASKED_WRITES) and not reads_whole_rows
 
 
 def _is_uneven(side: int, most_tiles: int) -> bool:

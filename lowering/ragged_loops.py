@@ -76,7 +76,8 @@ def _unpack(layout: Layout, loops: Loops, width: int) -> Form | None:
     along, (size, *_) = loops.axes[-2:]
     if not loops.is_run:
         return None
-    if size == tuning.TILE_SIDE and width > 1 and loops.can_join:
+    is_long = loops.can_join and loops.joined_size > tuning.LONGEST_UNROLLED
+    if size == tuning.TILE_SIDE and width > 1 and is_long:
         return Form.ISOLATED_JOINED
     if loops.vectorises_last:
         return None if _steps_in_scraps(layout, loops, width) else Form.ISOLATED_ROWS

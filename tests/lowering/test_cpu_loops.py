@@ -99,7 +99,7 @@ def compiled_text(op, shape, dtype):
         (Spec((4, 16, 64, 64), (1, 2, 3), (16, 2, 2)), "int8", False, (PLAIN, JOINED)),  # Crowded.
         (WEIGHTS, "int8", False, (JOINED, JOINED)),
         (WEIGHTS, "int8", True, (TILES, TILES)),
-        (Spec((256, 128, 3, 3), (0, 1), (16, 16)), "int8", False, (TILES, ROWS)),
+        (Spec((256, 128, 3, 3), (0, 1), (16, 16)), "int8", False, (TILES, TILES)),
         (PLANAR_PATCHES, "bfloat16", False, (ROWS, ROWS)),
         (RAGGED_QUADS, "int8", False, (JOINED, PLAIN)),
         (RAGGED_QUADS, "int8", True, (PLAIN, Form.WORDS)),
@@ -136,7 +136,7 @@ def compiled_text(op, shape, dtype):
         (TALL_TILES, "float32", False, (PLAIN, PLAIN)),
         (Spec((4000, 35), (0, 1), (8, 16)), "bfloat16", True, (PLAIN, Form.WORDS)),
         (Spec((4000, 35), (0, 1), (8, 16)), "float32", True, (PLAIN, PLAIN)),
-        (FEW_TILES, "float32", False, (PLAIN, JOINED)),
+        (FEW_TILES, "float32", False, (PLAIN, ROWS)),
     ],
 )
 def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(
