@@ -14,7 +14,7 @@ from jaxpack.lowering.stablehlo import transposition
 def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, site: Site) -> Form | None:
     """None stands for XLA's own loop."""
     if loops.is_run:
-        return _run(loops, dtype.itemsize, packs, site)
+        return _run(loops, dtype, packs, site)
     form = _transpose(loops, dtype, site)
     if form is not Form.ISOLATED:
         return form
@@ -22,12 +22,13 @@ def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, site: Site) -
         return None
     if site.has_avx512 or not _has_partial_tiles(loops):
         return form
-    is_short = loops.can_join and loops.joined_size <= tuning.LONGEST_UNROLLED
+    is_short = loops.can_join and loops.joined_size <= tuning.LONGEST_JOINED
     return Form.ISOLATED_JOINED if is_short else Form.ISOLATED_ROWS
 
 
-def _run(loops: Loops, width: int, packs: bool, site: Site) -> Form | None:
+def _run(loops: Loops, dtype: Any, packs: bool, site: Site) -> Form | None:
     along, (size, *_) = loops.axes[-2:]
+    width = dtype.itemsize
     if size in (2, tuning.SHORT_RUN):
         if along.stride <= tuning.TILE_SIDE < along.size:
             return Form.ISOLATED_ROWS  # LLVM vectorises across the runs.
@@ -35,7 +36,7 @@ def _run(loops: Loops, width: int, packs: bool, site: Site) -> Form | None:
         return Form.ISOLATED_JOINED if joins else None
     if tuning.SHORT_RUN < size < tuning.TILE_SIDE and site.has_avx512 and not site.has_slow_masks:
         return Form.ISOLATED  # One masked move for each run.
-    if size == tuning.TILE_SIDE and packs and width < tuning.WORD:
+    if size == tuning.TILE_SIDE and packs and width < tuning.WORD and cpu_loops.has_tiles(dtype):
         return None  # A tile reads several rows at once.
     return Form.ISOLATED_ROWS
 
@@ -45,7 +46,7 @@ def _gains_by_joining(loops: Loops, width: int, packs: bool) -> bool:
     if not loops.can_join:
         return False
     if not packs:
-        return loops.joined_size < tuning.SHORTEST_TILED_ROW
+        return 2 * tuning.TILE_SIDE < loops.joined_size < tuning.SHORTEST_TILED_ROW
     # Tiles read several runs from a line before the next rows can push it out of its set.
     is_pairs = loops.last.size == 2 and loops.joined_size <= tuning.TILE_SIDE
     return is_pairs and not loops.axes[-3].crowds(width)
@@ -76,9 +77,7 @@ def _has_partial_tiles(loops: Loops) -> bool:
     read = next(axis.size for axis in loops.axes if axis.stride == 1)
     if written < tuning.TILE_SIDE and _is_uneven(read, tuning.MOST_MASKED_READS):
         return True
-    # Tiles that read whole rows at once make up for their masks.
-    reads_whole_rows = read in (tuning.TILE_SIDE, 2 * tuning.TILE_SIDE)
-    return _is_uneven(written, tuning.MOST_MASKED_WRITES) and not reads_whole_rows
+    return _is_uneven(written, tuning.MOST_MASKED_WRITES)
 
 
 def _is_uneven(side: int, most_tiles: int) -> bool:

@@ -34,9 +34,9 @@ class Axis(NamedTuple):
     counts_tiles: bool = False
 
     def crowds(self, width: int) -> bool:
-        """Whether the lines that its steps read fill a set of the L1 cache."""
+        """Whether the lines that its steps read all lie in one set of the L1 cache, or fill one."""
         in_one_set = self.size * math.gcd(self.stride * width, tuning.PAGE) / tuning.PAGE
-        return in_one_set >= tuning.CACHE_WAYS
+        return in_one_set >= min(self.size, tuning.CACHE_WAYS)
 
 
 class Nesting(enum.Enum):
@@ -86,7 +86,8 @@ class Loops(NamedTuple):
     @property
     def can_unroll(self) -> bool:
         rows, count = self.axes[-2].size, tuning.UNROLLED_ROWS
-        return self.can_join and rows > count and rows % count == 0
+        is_short = count * self.last.size <= tuning.LONGEST_UNROLLED
+        return self.can_join and is_short and rows > count and rows % count == 0
 
     @property
     def group(self) -> int:

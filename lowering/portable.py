@@ -50,9 +50,12 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form | 
 
 def _sweeps_too_many_pages(loops: Loops, width: int, site: Site) -> bool:
     """Whether each short run would miss the TLB. XLA's own tiles take several from a page."""
-    if width == 1 and loops.vectorises_last and not site.has_avx512:
-        return False  # XLA's own loop is slower than any number of misses.
     along, run = loops.axes[-2:]
+    if not site.has_avx512 and loops.vectorises_last:
+        # There, the misses cost less than tiles that come back to each run several times.
+        few_tiles = 2 if width > tuning.WORD else 1
+        if width == 1 or run.size > few_tiles * tuning.TILE_SIDE:
+            return False
     pages = along.size * min(1, along.stride * width / tuning.PAGE)
     most = tuning.MOST_PAGES if width > 1 else tuning.MOST_PAGES_OF_BYTES
     return run.size <= tuning.LONGEST_UNROLLED and pages > most

@@ -17,7 +17,9 @@ def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, site: Site) -
     """None stands for XLA's own loop."""
     width = dtype.itemsize
     if not site.has_avx512:
-        return _pack(layout, loops, width) if packs else _unpack(layout, loops, width)
+        if loops.is_run:
+            return (_pack_of_runs if packs else _unpack_of_runs)(layout, loops, width)
+        return _transposing_pack(layout, loops, width) if packs else None
     row = math.prod(layout.shape[layout.padded_dims[-1] :])
     if row < tuning.SHORTEST_RAGGED_ROW and (packs or width >= tuning.WORD):
         return None
@@ -26,23 +28,21 @@ def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, site: Site) -
     return _unpack_with_gathers(layout, loops, width)
 
 
-def _pack(layout: Layout, loops: Loops, width: int) -> Form | None:
+def _pack_of_runs(layout: Layout, loops: Loops, width: int) -> Form | None:
+    along, last = loops.axes[-2:]
     if not _has_whole_tiles(layout, loops):
         return None
-    if not loops.is_run:
-        return _transposing_pack(layout, loops, width)
-    last, tested = loops.last, loops.tested_dims
-    if last.size <= tuning.SHORT_RUN and width >= tuning.WORD and loops.axes[-2].crowds(width):
+    if last.size in (2, tuning.SHORT_RUN) and width >= tuning.WORD and along.crowds(width):
         return None
     if _joins_runs(loops, width) and _has_whole_tiles(layout, loops.nested(Nesting.JOINED)):
         return Form.ISOLATED_JOINED
-    if _is_long_run(loops):
-        if width < tuning.WORD:
-            gains = not _ends_in_long_exact_factor(layout)
-        else:  # XLA's own loop has masked loads for these, which cost more in a shorter run.
-            gains = width == tuning.WORD and last.size <= tuning.LONGEST_MASKED_RUN
-        return Form.ISOLATED_ROWS if tested and gains else None
-    return Form.ISOLATED_ROWS if _unrolls_runs(loops, width) else None
+    if not _is_long_run(loops):
+        return Form.ISOLATED_ROWS if _unrolls_runs(loops, width) else None
+    if width < tuning.WORD:
+        gains = not _ends_in_long_exact_factor(layout)
+    else:  # XLA's own loop has masked loads for these, which cost more in a shorter run.
+        gains = width == tuning.WORD and last.size <= tuning.LONGEST_MASKED_RUN
+    return Form.ISOLATED_ROWS if loops.tested_dims and gains else None
 
 
 def _joins_runs(loops: Loops, width: int) -> bool:
@@ -57,36 +57,38 @@ def _joins_runs(loops: Loops, width: int) -> bool:
 
 def _transposing_pack(layout: Layout, loops: Loops, width: int) -> Form | None:
     along, last = loops.axes[-2:]
-    unrolled = loops.nested(Nesting.UNROLLED)
-    if loops.interleaves and last.size == tuning.TILE_SIDE and _has_whole_tiles(layout, unrolled):
+    reads_rows, unrolled = along.stride == 1, loops.nested(Nesting.UNROLLED)
+    # LLVM interleaves eight rows, but not four groups of two.
+    is_eight = last.size == tuning.TILE_SIDE and (loops.interleaves or (reads_rows and width == 1))
+    if is_eight and _has_whole_tiles(layout, unrolled):
         return Form.ISOLATED_UNROLLED if unrolled.tested_dims else None
-    if loops.vectorises_last:
-        gains = width <= tuning.WORD
-    else:
-        gains = (
-            width < tuning.WORD
-            and last.size < tuning.TILE_SIDE
-            and bool(last.ragged or along.ragged)
-        )
-    return Form.ISOLATED_ROWS if gains or _interleaves_whole_tiles(loops) else None
-
-
-def _unpack(layout: Layout, loops: Loops, width: int) -> Form | None:
-    """LLVM often finds the runs in XLA's own loop."""
-    along, (size, *_) = loops.axes[-2:]
-    if not loops.is_run:
+    if loops.vectorises_last and width <= tuning.WORD:
+        # XLA's own loop is so slow here that one whole tile pays.
+        return Form.ISOLATED_ROWS if _has_whole_tiles(layout, loops, fewest=1) else None
+    if not (loops.tested_dims and _has_whole_tiles(layout, loops)):
         return None
+    is_vectorised = width < tuning.WORD or (reads_rows and along.size == tuning.TILE_SIDE)
+    gains = (last.size < tuning.TILE_SIDE and is_vectorised) or _interleaves_whole_tiles(loops)
+    return Form.ISOLATED_ROWS if gains else None
+
+
+def _unpack_of_runs(layout: Layout, loops: Loops, width: int) -> Form | None:
+    """LLVM often finds the runs in XLA's own loop, unless that divides by the last tile."""
+    along, (size, *_) = loops.axes[-2:]
+    dim = len(layout.shape) - 1
+    divides = along.stride == 0 and dim in layout.padded_dims and layout.tile(dim).bit_count() > 1
     is_long = loops.can_join and loops.joined_size > tuning.LONGEST_UNROLLED
-    if size == tuning.TILE_SIDE and width > 1 and is_long:
+    finds_runs = width >= tuning.WORD or (width > 1 and not divides)
+    if size == tuning.TILE_SIDE and is_long and finds_runs:
         return Form.ISOLATED_JOINED
     if loops.vectorises_last:
         return None if _steps_in_scraps(layout, loops, width) else Form.ISOLATED_ROWS
     if size == 2:
-        # XLA's own loop divides by the tile for every pair, and this one for several.
-        divides = along.stride == 0 and along.size > tuning.LONGEST_UNROLLED
-        return Form.ISOLATED_UNROLLED if divides and width > 1 and loops.can_unroll else None
-    is_scrap = tuning.SHORT_RUN <= size < tuning.TILE_SIDE and size * width != 2 * tuning.WORD
-    return Form.ISOLATED_UNROLLED if is_scrap and width < tuning.WORD else None
+        gains = divides and loops.can_unroll and along.size > tuning.LONGEST_UNROLLED
+    else:
+        is_odd = size > tuning.SHORT_RUN and width < tuning.WORD
+        gains = divides or is_odd or size * width == tuning.WORD
+    return Form.ISOLATED_UNROLLED if gains and size < tuning.TILE_SIDE else None
 
 
 def _rows_beat_masks(layout: Layout, loops: Loops, dtype: Any) -> bool:
@@ -114,9 +116,8 @@ def _unpack_with_gathers(layout: Layout, loops: Loops, width: int) -> Form | Non
     return Form.WORDS if has_runs and is_long and word_size(shape[-1], width) > 1 else None
 
 
-def _has_whole_tiles(layout: Layout, loops: Loops) -> bool:
+def _has_whole_tiles(layout: Layout, loops: Loops, fewest: int = tuning.FEWEST_WHOLE_TILES) -> bool:
     """Whether a pack has enough of them to pack its edges apart."""
-    fewest = tuning.FEWEST_WHOLE_TILES
     return not loops.last.counts_tiles and all(
         layout.shape[dim] >= fewest * layout.tile(dim) for dim in loops.tested_dims
     )

@@ -214,6 +214,8 @@ FEWEST_GROUPS = 4
 FEWEST_PAIRS = 16
 # So many short rows in one step of a loop share its divisions.
 UNROLLED_ROWS = 4
+# LLVM unrolls two loops that are joined into one of up to this many elements.
+LONGEST_JOINED = 80
 # Short runs in a row of fewer elements leave too many of XLA's tiles partial.
 SHORTEST_TILED_ROW = 384
 # Without AVX-512, a side that takes up to so many tiles loses too much on its partial one.

@@ -99,7 +99,7 @@ def compiled_text(op, shape, dtype):
         (Spec((4, 16, 64, 64), (1, 2, 3), (16, 2, 2)), "int8", False, (PLAIN, JOINED)),  # Crowded.
         (WEIGHTS, "int8", False, (JOINED, JOINED)),
         (WEIGHTS, "int8", True, (TILES, TILES)),
-        (Spec((256, 128, 3, 3), (0, 1), (16, 16)), "int8", False, (TILES, TILES)),
+        (Spec((256, 128, 3, 3), (0, 1), (16, 16)), "int8", False, (TILES, ROWS)),
         (PLANAR_PATCHES, "bfloat16", False, (ROWS, ROWS)),
         (RAGGED_QUADS, "int8", False, (JOINED, PLAIN)),
         (RAGGED_QUADS, "int8", True, (PLAIN, Form.WORDS)),
@@ -131,7 +131,13 @@ def compiled_text(op, shape, dtype):
         (RAGGED_PANELS, "uint8", True, (PLAIN, PLAIN)),
         (RAGGED_PANELS, "uint8", False, (UNROLLED, PLAIN)),
         (Spec((500, 101, 4), (1, 2), (16, 2)), "uint8", True, (ROWS, PLAIN)),
-        (TALL_PANELS, "float32", False, (PLAIN, ROWS)),
+        (TALL_PANELS, "float32", False, (ROWS, ROWS)),
+        (TALL_PANELS, "float32", True, (PLAIN, ROWS)),
+        (Spec((2048, 1024), (1, 0), (8, 1), (1, 0)), "float32", False, (PLAIN, ROWS)),
+        (Spec((512, 512), (0, 1), (8, 8)), "float8_e5m2", False, (ROWS, ROWS)),
+        (Spec((256, 640), (0, 1), (8, 24)), "bfloat16", False, (ROWS, ROWS)),  # It divides.
+        (Spec((256, 640), (0, 1), (8, 12)), "bfloat16", False, (ROWS, UNROLLED)),
+        (Spec((20, 4096), (0, 1), (16, 1)), "float32", False, (ROWS, PLAIN)),  # One whole tile.
         (Spec((1024, 1024), (1, 0), (32, 1), (1, 0)), "float32", False, (ROWS, ROWS)),
         (TALL_TILES, "float32", False, (PLAIN, PLAIN)),
         (Spec((4000, 35), (0, 1), (8, 16)), "bfloat16", True, (PLAIN, Form.WORDS)),
