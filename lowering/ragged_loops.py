@@ -14,7 +14,7 @@ from jaxpack.lowering.stablehlo import transposition
 
 
 def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, site: Site) -> Form | None:
-    """None stands for XLA's own loop."""
+    """None stands for XLA's own loop, which is harder to beat with the masks of AVX-512."""
     width = dtype.itemsize
     if not site.has_avx512:
         if loops.is_run:
