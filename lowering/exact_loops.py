@@ -56,6 +56,9 @@ def _transpose(loops: Loops, dtype: Any, site: Site) -> Form | None:
     along, (size, stride, *_) = loops.axes[-2:]
     width = dtype.itemsize
     if loops.interleaves:
+        is_short = along.size < tuning.FEWEST_PAIRS and loops.joined_size <= tuning.LONGEST_UNROLLED
+        if is_short and loops.can_join and not site.has_avx512:
+            return Form.ISOLATED_JOINED  # Its rows are too short for LLVM to vectorise.
         return Form.ISOLATED if size == tuning.TILE_SIDE else Form.ISOLATED_ROWS
     if along.stride == 1 and tuning.TILE_SIDE % along.size == tuning.TILE_SIDE % size == 0:
         return None  # Both axes lie within one tile.

@@ -36,6 +36,8 @@ def _pack_of_runs(layout: Layout, loops: Loops, width: int) -> Form | None:
         return None
     if _joins_runs(loops, width) and _has_whole_tiles(layout, loops.nested(Nesting.JOINED)):
         return Form.ISOLATED_JOINED
+    if last.size == tuning.SHORT_RUN and width >= tuning.WORD:
+        return None  # XLA's own loop moves each run as one vector.
     if not _is_long_run(loops):
         return Form.ISOLATED_ROWS if _unrolls_runs(loops, width) else None
     if width < tuning.WORD:
@@ -86,8 +88,7 @@ def _unpack_of_runs(layout: Layout, loops: Loops, width: int) -> Form | None:
     if size == 2:
         gains = divides and loops.can_unroll and along.size > tuning.LONGEST_UNROLLED
     else:
-        is_odd = size > tuning.SHORT_RUN and width < tuning.WORD
-        gains = divides or is_odd or size * width == tuning.WORD
+        gains = divides or (size > tuning.SHORT_RUN and width < tuning.WORD)
     return Form.ISOLATED_UNROLLED if gains and size < tuning.TILE_SIDE else None
 
 

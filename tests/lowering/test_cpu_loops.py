@@ -100,10 +100,10 @@ def compiled_text(op, shape, dtype):
         (WEIGHTS, "int8", False, (JOINED, JOINED)),
         (WEIGHTS, "int8", True, (TILES, TILES)),
         (Spec((256, 128, 3, 3), (0, 1), (16, 16)), "int8", False, (TILES, ROWS)),
-        (PLANAR_PATCHES, "bfloat16", False, (ROWS, ROWS)),
+        (PLANAR_PATCHES, "bfloat16", False, (ROWS, JOINED)),
         (RAGGED_QUADS, "int8", False, (JOINED, PLAIN)),
         (RAGGED_QUADS, "int8", True, (PLAIN, Form.WORDS)),
-        (Spec((500, 540), (0, 1), (8, 4)), "int8", False, (ROWS, UNROLLED)),
+        (Spec((500, 540), (0, 1), (8, 4)), "int8", False, (ROWS, PLAIN)),
         (Spec((500, 1024), (0, 1), (32, 4)), "float32", False, (PLAIN, PLAIN)),  # Crowded.
         (PAIRS_IN_SIXES, "float32", False, (ROWS, UNROLLED)),
         (Spec((500, 512), (0, 1), (16, 1)), "bfloat16", False, (ROWS, PLAIN)),
