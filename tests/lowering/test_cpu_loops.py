@@ -71,6 +71,12 @@ def compiled_text(op, shape, dtype):
     return jax.jit(op).lower(jax.ShapeDtypeStruct(shape, dtype)).compile().as_text()
 
 
+def fusion_shapes(spec, packs):
+    op = operations(spec, 0)[not packs]
+    text = compiled_text(op, spec.shape if packs else spec.packed_shape, np.uint16)
+    return set(re.findall(r"= u16\[([\d,]+)\]\S* fusion\(", text))
+
+
 @pytest.mark.parametrize(
     ("spec", "dtype", "avx512", "forms"),
     [
@@ -180,9 +186,7 @@ def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(
     ],
 )
 def test_xla_loops_over_the_shape_that_was_asked_for(spec, packs, loops):
-    op = operations(spec, 0)[not packs]
-    text = compiled_text(op, spec.shape if packs else spec.packed_shape, np.uint16)
-    assert set(re.findall(r"= u16\[([\d,]+)\]\S* fusion\(", text)) == {loops}
+    assert fusion_shapes(spec, packs) == {loops}
 
 
 @pytest.mark.parametrize(
@@ -192,9 +196,7 @@ def test_xla_loops_over_the_shape_that_was_asked_for(spec, packs, loops):
 def test_xla_keeps_joined_and_unrolled_loops(spec, packs, loops, monkeypatch):
     monkeypatch.setattr(native, "has_avx512", lambda: False)
     jax.clear_caches()
-    op = operations(spec, 0)[not packs]
-    text = compiled_text(op, spec.shape if packs else spec.packed_shape, np.uint16)
-    assert set(re.findall(r"= u16\[([\d,]+)\]\S* fusion\(", text)) == {loops}
+    assert fusion_shapes(spec, packs) == {loops}
 
 
 def test_the_reverses_that_keep_xla_from_its_tiles_reach_the_loop():
