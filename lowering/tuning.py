@@ -193,7 +193,7 @@ SHORTEST_SWEEP = 8
 
 # Waking a thread costs about as much as copying this.
 BYTES_PER_WORKER = 128 << 10
-# Small enough to even out the threads, large enough to hide taking a task.
+# Small enough to even out the threads. While many are left, a thread takes several at once.
 TASK = 64 << 10
 # From here a result holds whole 2 MB pages, and the allocator may hand out fresh ones.
 HUGE_PAGES = 4 << 20

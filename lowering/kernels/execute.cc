@@ -11,6 +11,9 @@
 namespace jaxpack {
 namespace {
 
+// Each claim starts every nest again. After more tasks, an edge would not find its lines in cache.
+constexpr int64_t kMostTasksAtOnce = 16;
+
 void Relay(const Part& part, const Buffers& buffers, const SimdLevel& simd, int64_t begin,
            int64_t end) {
   alignas(kCacheLine) char scratch[kScratchBytes];
@@ -32,11 +35,12 @@ void Relay(const Part& part, const Buffers& buffers, const SimdLevel& simd, int6
 
 // Task t moves the t-th fraction of every nest. Nests share their outermost loop,
 // so edge tiles are moved while the interior beside them is still in cache.
-void RunTask(const Plan& plan, const Buffers& buffers, const SimdLevel& simd, int64_t task) {
+void RunTasks(const Plan& plan, const Buffers& buffers, const SimdLevel& simd, int64_t first,
+              int64_t count) {
   for (const Part& part : plan.parts) {
     const Nest& nest = part.nest;
     auto cut = [&](int64_t at) -> int64_t { return Wide{nest.blocks} * at / plan.tasks; };
-    const int64_t begin = cut(task), end = cut(task + 1);
+    const int64_t begin = cut(first), end = cut(first + count);
     if (begin == end) continue;
     if (nest.kind == kRelay) {
       Relay(part, buffers, simd, begin, end);
@@ -66,8 +70,10 @@ class Job {
     int64_t finished = 0;
     for (size_t i = 0; i < ranges_.size(); ++i) {
       Range& range = ranges_[(worker + i) % ranges_.size()];
-      for (; range.unclaimed-- > 0; ++finished) {
-        RunTask(plan_, buffers_, simd_, i == 0 ? range.begin++ : --range.end);
+      while (const int64_t count = range.Claim()) {
+        const int64_t first = i == 0 ? (range.begin += count) - count : range.end -= count;
+        RunTasks(plan_, buffers_, simd_, first, count);
+        finished += count;
       }
     }
     FinishStreams();
@@ -82,6 +88,15 @@ class Job {
   struct alignas(kCacheLine) Range {
     int64_t begin;  // Only the owner moves it.
     std::atomic<int64_t> end, unclaimed;
+
+    // How many tasks the caller may take. They get fewer, so that the workers end together.
+    int64_t Claim() {
+      for (int64_t left = unclaimed; left > 0;) {
+        const int64_t count = std::clamp<int64_t>(left / 4, 1, kMostTasksAtOnce);
+        if (unclaimed.compare_exchange_weak(left, left - count)) return count;
+      }
+      return 0;
+    }
   };
 
   const Plan plan_;
@@ -98,7 +113,7 @@ void Execute(Plan plan, const Buffers& buffers, int64_t result_bytes,
   if (plan.huge_pages) AskForHugePages(buffers.result, result_bytes);
   const int64_t workers = std::min(plan.workers, threads.count);
   if (workers <= 1) {
-    for (int64_t task = 0; task < plan.tasks; ++task) RunTask(plan, buffers, simd, task);
+    for (int64_t task = 0; task < plan.tasks; ++task) RunTasks(plan, buffers, simd, task, 1);
     FinishStreams();
     return;
   }
