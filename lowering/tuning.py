@@ -170,8 +170,8 @@ FEWEST_LEAPS = 2
 UNFOLLOWED_ROWS = 64
 # Up to here an op's lines are often in the L3 cache, and newer cores prefetch one side only.
 LARGEST_CACHED_RESULT = 8 << 20
-# Zen 5 prefetches both sides of a relay from here. In smaller arrays that costs 5%.
-LARGEST_CACHED_RELAY = 5 << 20
+# Blocks that suffer most from a miss prefetch both sides from here. Below, that costs 5 to 10%.
+SURELY_CACHED_RESULT = 5 << 20
 
 # Sweeps along a few rows of the unpacked array.
 

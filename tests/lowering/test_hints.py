@@ -108,8 +108,9 @@ def test_zen_3_prefetches_less_far_ahead_of_memory_unless_it_streams():
     assert distance(2048, AMD_AVX2) == distance(768, STREAMING) == 8192
 
 
-def test_zen_3_prefetches_nothing_for_a_network_within_the_l3_cache():
+def test_zen_3_prefetches_nothing_for_a_network_of_up_to_5_mb():
     def sides(rows, cpu):
         return first_hints(Spec((rows, 1000), (0, 1), (6, 1)), cpu) & BOTH
 
     assert (sides(1200, AMD_AVX2), sides(3000, AMD_AVX2), sides(1200, PLAIN)) == (0, BOTH, BOTH)
+    assert sides(1500, AMD_AVX2) == BOTH
