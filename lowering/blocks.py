@@ -37,7 +37,7 @@ class Kind(enum.IntEnum):
     STREAM: a RUN whose whole cache lines bypass the caches.
     ZIP: read a cache line at each offset of `rows`, and write one at each of `pieces`. The rows
       form `tail` sets, each interleaved as elements of `width` bytes. The sets then take turns,
-      `length` bytes at a time.
+      `length` bytes at a time. In both tables, offset i is the sum of those at the bits of i.
     UNZIP: the reverse.
     """
 

@@ -12,6 +12,7 @@ namespace {
 template <bool Interleave, typename Pass>
 void MoveDense(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
   constexpr int kRows = Pass::kRows, kAdvance = Pass::kAdvance;
+  constexpr int kLines = (kRows * kAdvance + kCacheLine - 1) / kCacheLine;  // Of a pass.
   const int64_t length = nest.length;
   const int64_t* const rows = nest.rows.data;
   const bool has_padding_rows = nest.has_padding_rows;
@@ -22,7 +23,8 @@ void MoveDense(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t 
   Walk(nest, buffers, begin, end, [&](const char* from, char* to, Distances ahead) JAXPACK_LAMBDA {
     const Prefetcher<!Interleave> for_rows(nest, ahead);
     const Prefetcher<Interleave> for_pieces(nest, ahead);
-    ForStretches<Pass>(length, [&](int64_t start, int64_t bytes) JAXPACK_LAMBDA {
+    const bool is_cut = has_padding_rows || for_rows.distance;
+    ForStretches<Pass>(length, is_cut, [&](int64_t start, int64_t bytes) JAXPACK_LAMBDA {
       const uintptr_t row_side = Address(Interleave ? from : to) + start;
       const uintptr_t piece_side = Address(Interleave ? to : from) + start * kRows;
       if (has_padding_rows) spare.Substitute({row_side, rows}, offsets);
@@ -30,13 +32,19 @@ void MoveDense(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t 
         const ListedPlaces here{row_side + at, offsets};
         here.PrefetchFrom<kRows>(0, for_rows);
       }
-      for (int64_t at = 0; at < bytes; at += kAdvance) {
-        const EvenPlaces<Pass::kPiece> pieces{piece_side + at * kRows};
-        if (for_pieces.distance) {
-          for_pieces.template Each<(kRows * kAdvance + kCacheLine - 1) / kCacheLine>(
-              pieces.base, [](int i) { return i * kCacheLine; });
+      auto passes = [&](bool prefetches) JAXPACK_LAMBDA {
+        for (int64_t at = 0; at < bytes; at += kAdvance) {
+          const EvenPlaces<Pass::kPiece> pieces{piece_side + at * kRows};
+          if (prefetches) {
+            for_pieces.template Each<kLines>(pieces.base, [](int i) { return i * kCacheLine; });
+          }
+          Pass::Run(ListedPlaces{row_side + at, offsets}, pieces, NoPrefetches{}, NoPrefetches{});
         }
-        Pass::Run({row_side + at, offsets}, pieces, NoPrefetches{}, NoPrefetches{});
+      };
+      if constexpr (kLines <= 2) {  // So short a pass has no time for the test.
+        for_pieces.distance ? passes(true) : passes(false);
+      } else {
+        passes(for_pieces.distance);
       }
     });
   });

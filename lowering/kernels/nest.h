@@ -17,6 +17,7 @@ constexpr int kWindow = 64;  // Bytes, of a permute block.
 constexpr int kMostWindows = 16;
 constexpr int kSharedTables = 2;  // For each round, if so many windows can share them.
 constexpr int kTallest = 9;  // Rows, of a tall network.
+constexpr int kMostDoublings = 5;  // For the 32 rows of a square of bytes.
 constexpr int kMaxLoops = 64;
 constexpr int64_t kPaddingRow = -1;
 
@@ -63,6 +64,7 @@ struct Nest {
   // the odd rows of a small convolution, more than a lane has elements, and the columns of
   // each lane lie end to end.
   bool has_padding_rows, has_dense_pieces, has_paired_pieces, is_tall;
+  bool has_alike_squares;  // Those of two lanes a side. Their offsets double; see DoubledPlaces.
   int64_t uncrowded_rows;  // How many of the first rows the L1 cache holds a line of at once.
   // Of a permute: each round makes `registers` vectors, with `tables` vectors of indices.
   Table indices;

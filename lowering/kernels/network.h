@@ -6,6 +6,7 @@
 #include "dense.h"
 #include "half_pass.h"
 #include "short_rows.h"
+#include "squares.h"
 
 namespace jaxpack {
 namespace {
@@ -57,7 +58,7 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
       // A last, partial set of rows overlaps the one before it.
       const int64_t row = next_row + kRows > rows.size ? rows.size - kRows : next_row;
       int64_t done = kHasColumns ? length : length & -Pass::kAdvance;
-      ForStretches<Pass>(done, [&](int64_t start, int64_t bytes) JAXPACK_LAMBDA {
+      ForStretches<Pass>(done, has_padding_rows, [&](int64_t start, int64_t bytes) JAXPACK_LAMBDA {
         const bool overlaps = kHasColumns && start % Pass::kAdvance;
         const int64_t* first = overlaps ? last_places : pieces.data + start / kLane * Ways;
         move(Pass{}, row, start, bytes, first);
@@ -95,6 +96,9 @@ MoveBlocks ChoosePass(const Nest& nest) {
     const int64_t covered = (column + kWidestVector - 1) & -kWidestVector;
     const bool fits = column >= kWidestVector && 3 * covered < 4 * column;
     if (fits && !Thrashes<Interleave>(nest, Square::kRows)) {
+      if constexpr (kLanes == 2) {
+        if (nest.has_alike_squares) return MoveAlikeSquares<Interleave, Square>;
+      }
       return MoveNetwork<Interleave, Width, Ways, Square>;
     }
     if constexpr (kLanes == 4) {

@@ -67,8 +67,8 @@ struct VectorPass {
   static constexpr int kLanes = Bytes / kLane;
   static constexpr int kRows = Ways * Sets, kAdvance = Bytes, kPiece = Sets * kLane;
 
-  template <typename Pieces, typename R, typename P>
-  static JAXPACK_INLINE void Run(ListedPlaces rows, Pieces pieces, R for_rows, P for_pieces) {
+  template <typename Rows, typename Pieces, typename R, typename P>
+  static JAXPACK_INLINE void Run(Rows rows, Pieces pieces, R for_rows, P for_pieces) {
     V v[kRows];  // In the order that the pieces hold their lanes.
     auto move_rows = [&](auto set) JAXPACK_LAMBDA {
       V w[Ways];
@@ -108,14 +108,16 @@ constexpr int kStretch = Pass::kRows <= 4              ? 4 * kCacheLine
                          : Pass::kAdvance < kCacheLine ? kCacheLine
                                                        : Pass::kAdvance;
 
-// Calls move(start, bytes) for stretches of whole passes. The last may overlap the one before.
+// Calls move(start, bytes) for stretches of whole passes, as long as can be unless `is_cut`. The
+// last may overlap the one before.
 template <typename Pass, typename F>
-JAXPACK_INLINE void ForStretches(int64_t length, F move) {
+JAXPACK_INLINE void ForStretches(int64_t length, bool is_cut, F move) {
+  const int64_t longest = is_cut ? kStretch<Pass> : length & -Pass::kAdvance;
   for (int64_t start = 0, bytes; start < length; start += bytes) {
-    bytes = kStretch<Pass>;
+    bytes = longest;
     if (start + bytes > length) {
       if (start + Pass::kAdvance > length) start = length - Pass::kAdvance;
-      if (kStretch<Pass> > Pass::kAdvance) bytes = (length - start) & -Pass::kAdvance;
+      bytes = (length - start) & -Pass::kAdvance;
     }
     move(start, bytes);
   }

@@ -15,6 +15,7 @@ struct Prefetcher {
   const int64_t distance;
   const bool near;
 
+  Prefetcher(int64_t distance, bool near) : distance(distance), near(near) {}
   Prefetcher(const Nest& nest, Distances ahead)
       : distance(ForWrite ? ahead.write : ahead.read),
         near(ForWrite ? nest.writes_near : nest.reads_near) {}
@@ -47,6 +48,47 @@ struct ListedPlaces {
     prefetcher.template Each<Count>(
         base, [&](int i) JAXPACK_LAMBDA { return Opaque(table[first + i]); });
   }
+};
+
+// Keeps a compiler from summing steps ahead of their loop, and then spilling the sums.
+JAXPACK_INLINE uintptr_t Unfolded(uintptr_t place) {
+  asm("" : "+r"(place));
+  return place;
+}
+
+// Place i lies steps[k] further for each bit k of i. These few steps stay in registers, and an
+// addition is far cheaper than loading each offset beside each vector.
+struct DoubledPlaces {
+  uintptr_t base;
+  const int64_t* steps;
+
+  JAXPACK_INLINE char* operator[](int i) const {
+    uintptr_t place = base;
+    if (i & 16) place = Unfolded(place + steps[4]);
+    if (i & 8) place = Unfolded(place + steps[3]);
+    if (i & 4) place = Unfolded(place + steps[2]);
+    if (i & 2) place = Unfolded(place + steps[1]);
+    return reinterpret_cast<char*>(i & 1 ? place + steps[0] : place);
+  }
+
+  template <int Count, bool ForWrite>
+  JAXPACK_INLINE void PrefetchFrom(int first, Prefetcher<ForWrite> prefetcher) const {
+    prefetcher.template Each<Count>(
+        0, [&](int i) JAXPACK_LAMBDA { return Address((*this)[first + i]); });
+  }
+};
+
+// The steps between the first `count` places of a table that doubles.
+class Doublings {
+ public:
+  JAXPACK_INLINE Doublings(Table table, int count) {
+    for (int k = 0; 1 << k < count; ++k) steps_[k] = table.data[1 << k] - table.data[0];
+  }
+
+  JAXPACK_INLINE DoubledPlaces From(uintptr_t base) const { return {base, steps_}; }
+
+ private:
+  int64_t steps_[kMostDoublings] = {};
 };
 
 // As many prefetches as a pass has rows, which it issues in parts between its shuffles. In one

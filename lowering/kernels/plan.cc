@@ -90,6 +90,40 @@ bool IsTall(const Nest& nest, int64_t ways) {
   return true;
 }
 
+// Whether the first `side` of `count` offsets double, and each later set lies as they do. The last
+// set may overlap the one before it.
+template <typename F>
+bool RepeatsDoubling(F offset, int64_t count, int64_t side) {
+  auto gap = [&](int64_t from, int64_t to) { return Wide{offset(to)} - offset(from); };
+  for (int64_t i = 1; i < side; ++i) {
+    if (gap(i & (i - 1), i) != gap(0, i & -i)) return false;
+  }
+  for (int64_t next = side; next < count; next += side) {
+    const int64_t first = std::min(next, count - side);
+    for (int64_t i = 1; i < side; ++i) {
+      if (gap(first, first + i) != gap(0, i)) return false;
+    }
+  }
+  return true;
+}
+
+bool DoublesFromZero(Table table) {
+  auto offset = [&](int64_t i) { return table.data[i]; };
+  return offset(0) == 0 && RepeatsDoubling(offset, table.size, table.size);
+}
+
+bool HasAlikeSquares(const Nest& nest) {
+  const Table rows = nest.rows, pieces = nest.pieces;
+  const int64_t per_lane = kLane / nest.width, side = 2 * per_lane;
+  const int64_t columns = nest.length / nest.width;
+  if (nest.has_padding_rows || std::min(rows.size, columns) < side) return false;
+  // The table's last lane overlaps the one before it.
+  const int64_t whole = columns / per_lane * per_lane;
+  auto column = [&](int64_t i) { return pieces.data[i < whole ? i : pieces.size - columns + i]; };
+  return RepeatsDoubling([&](int64_t i) { return rows.data[i]; }, rows.size, side) &&
+         RepeatsDoubling(column, columns, side);
+}
+
 // A row that starts inside a line keeps two lines open.
 int64_t UncrowdedRows(Table rows) {
   constexpr int kSets = 64, kWays = 8;
@@ -118,6 +152,7 @@ bool MeasureNetwork(Nest& nest, Reach& reach) {
   nest.has_dense_pieces = HasDensePieces(nest, ways);
   nest.has_paired_pieces = HasPairedPieces(nest, ways);
   nest.is_tall = IsTall(nest, ways);
+  nest.has_alike_squares = HasAlikeSquares(nest);
   if (nest.kind == kInterleave) {
     reach = {rows_end, pieces_end, Wide{nest.length} * nest.rows.size};
   } else {
@@ -174,7 +209,8 @@ bool MeasureZip(const Nest& nest, Reach& reach) {
   reach = {TableEnd(nest.rows, kCacheLine, false), TableEnd(nest.pieces, kCacheLine, false),
            lines * kCacheLine};
   if (nest.kind == kUnzip) std::swap(reach.read, reach.write);
-  return nest.pieces.size == lines && reach.read > 0 && reach.write > 0;
+  return nest.pieces.size == lines && reach.read > 0 && reach.write > 0 &&
+         DoublesFromZero(nest.rows) && DoublesFromZero(nest.pieces);
 }
 
 bool Measure(Nest& nest, Reach& reach) {

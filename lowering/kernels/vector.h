@@ -69,16 +69,21 @@ JAXPACK_INLINE T Opaque(T value) {
   return value;
 }
 
-template <typename F, int... I>
-JAXPACK_INLINE void UnrollOver(F f, std::integer_sequence<int, I...>) {
-  (f(std::integral_constant<int, I>{}), ...);
-}
+template <typename Indices>
+struct Unroller;
 
-// Calls f(0) .. f(N - 1) with constants, so that arrays stay in registers.
-template <int N, typename F>
-JAXPACK_INLINE void Unroll(F f) {
-  UnrollOver(f, std::make_integer_sequence<int, N>{});
-}
+template <int... I>
+struct Unroller<std::integer_sequence<int, I...>> {
+  template <typename F>
+  JAXPACK_INLINE void operator()([[maybe_unused]] F f) const {
+    (f(std::integral_constant<int, I>{}), ...);
+  }
+};
+
+// Unroll<N>(f) calls f(0) .. f(N - 1) with constants, so that arrays stay in registers. It is no
+// function: a compiler copies the whole body at each level of inlining, which is most of its time.
+template <int N>
+constexpr Unroller<std::make_integer_sequence<int, N>> Unroll{};
 
 template <int Bytes>
 JAXPACK_INLINE void Move(const char* from, char* to) {

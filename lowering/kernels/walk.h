@@ -76,16 +76,25 @@ JAXPACK_INLINE void WalkSweeps(const Nest& nest, const Buffers& buffers, int64_t
   }
 }
 
-// Calls move(from, to, ahead) for blocks [begin, end).
+// Calls move(from, to, ahead) for blocks [begin, end). Built on WalkSweeps, it would take far
+// longer to compile.
 template <typename F>
 JAXPACK_INLINE void Walk(const Nest& nest, const Buffers& buffers, int64_t begin,
                          int64_t end, F move) {
-  auto sweep = [&](const char* from, char* to, Loop steps, Distances ahead) JAXPACK_LAMBDA {
-    Repeat(from, to, steps, [&](const char* from, char* to) JAXPACK_LAMBDA {
-      move(from, to, ahead);
-    });
-  };
-  WalkSweeps(nest, buffers, begin, end, sweep);
+  for (Position position(nest, buffers, begin, end); !position.done();) {
+    const Plane plane = position.TakePlane();
+    const char* first_from = plane.from;
+    char* first_to = plane.to;
+    for (Loop sweeps = plane.sweeps;; first_from += sweeps.read, first_to += sweeps.write) {
+      const char* from = first_from;
+      char* to = first_to;
+      for (Loop steps = plane.steps;; from += steps.read, to += steps.write) {
+        move(from, to, plane.ahead);
+        if (--steps.size == 0) break;
+      }
+      if (--sweeps.size == 0) break;
+    }
+  }
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ JAXPACK_INLINE V Picked(const V* all) {
   }
 }
 
-template <bool Zip, int Width, int Ways, int Sets, int Turn>
+template <bool Zip, int Width, int Ways, int Sets, int Turn, bool Streams>
 void MoveZips(const Nest& original, const Buffers& buffers, int64_t begin, int64_t end) {
   using V = Vector<Width, kWidestVector>;
   using Order = Zipping<Zip, Ways, Sets, Turn>;
@@ -62,21 +62,18 @@ void MoveZips(const Nest& original, const Buffers& buffers, int64_t begin, int64
   const Nest nest = original;  // A store through char* could alias the original.
   const Table read_table = Zip ? nest.rows : nest.pieces;
   const Table write_table = Zip ? nest.pieces : nest.rows;
-  const bool streams = nest.streams && WritesAlignedLines(original, write_table, buffers.result);
-  int64_t reads[kLines], writes[kLines];  // Local copies can stay in registers.
-  Unroll<kLines>([&](auto i) JAXPACK_LAMBDA {
-    reads[i] = read_table.data[i];
-    writes[i] = write_table.data[i];
-  });
+  if (Streams && !WritesAlignedLines(original, write_table, buffers.result)) {
+    return MoveZips<Zip, Width, Ways, Sets, Turn, false>(original, buffers, begin, end);
+  }
+  const Doublings reads(read_table, kLines), writes(write_table, kLines);
 
   Walk(nest, buffers, begin, end, [&](const char* from, char* to, Distances ahead) JAXPACK_LAMBDA {
-    const ListedPlaces read{Address(from), Opaque<(kLines > 4)>(reads)};
-    const ListedPlaces written{Address(to), Opaque<(kLines > 4)>(writes)};
-    const Prefetches<false> for_reads{ahead.read != 0, read, {nest, ahead}};
-    const Prefetches<true> for_writes{ahead.write != 0 && !streams, written, {nest, ahead}};
-    V all[kLines * kParts];
+    const DoubledPlaces read = reads.From(Address(from)), written = writes.From(Address(to));
+    Vector<Width, kWidestVector> all[Ways * Sets * kParts];
     Unroll<Sets>([&](auto set) JAXPACK_LAMBDA {
-      for_reads.Issue<Ways>(set);
+      // A test would cost more than prefetching the very lines that are read.
+      const Prefetcher<false> for_reads{ahead.read, Streams && nest.reads_near};
+      read.PrefetchFrom<Ways>(set * Ways, for_reads);
       Unroll<kParts>([&](auto part) JAXPACK_LAMBDA {
         V w[Ways];
         Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
@@ -87,7 +84,9 @@ void MoveZips(const Nest& original, const Buffers& buffers, int64_t begin, int64
       });
     });
     Unroll<Sets>([&](auto set) JAXPACK_LAMBDA {
-      for_writes.Issue<Ways>(set);
+      if (const Prefetcher<true> for_writes(nest, ahead); !Streams && for_writes.distance) {
+        written.PrefetchFrom<Ways>(set * Ways, for_writes);
+      }
       V w[kParts][Ways];
       Unroll<kParts>([&](auto part) JAXPACK_LAMBDA {
         Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
@@ -97,24 +96,22 @@ void MoveZips(const Nest& original, const Buffers& buffers, int64_t begin, int64
         });
         if constexpr (!Zip) Weave<false>(w[part]);
       });
-      auto store = [&](auto is_streamed) JAXPACK_LAMBDA {
-        Unroll<Ways * kParts>([&](auto i) JAXPACK_LAMBDA {
-          char* const place = written[set * Ways + i / kParts] + i % kParts * kWidestVector;
-          const V vector = w[i % kParts][i / kParts];
-          is_streamed ? StoreStreamed(place, vector) : Store(place, vector);
-        });
-      };
-      streams ? store(std::true_type{}) : store(std::false_type{});
+      Unroll<Ways * kParts>([&](auto i) JAXPACK_LAMBDA {
+        char* const place = written[set * Ways + i / kParts] + i % kParts * kWidestVector;
+        const V vector = w[i % kParts][i / kParts];
+        Streams ? StoreStreamed(place, vector) : Store(place, vector);
+      });
     });
   });
 }
 
 template <bool Zip, int Width, int Ways, int Sets, int Turn>
-constexpr MoveBlocks ZipsIfFewLines() {
+MoveBlocks ZipsIfFewLines(const Nest& nest) {
   if constexpr (Ways * Sets > kMostWindows) {
     return nullptr;  // Not reached: the plan's check refuses these.
   } else {
-    return MoveZips<Zip, Width, Ways, Sets, Turn>;
+    if (nest.streams) return MoveZips<Zip, Width, Ways, Sets, Turn, kWidestVector == 32>;
+    return MoveZips<Zip, Width, Ways, Sets, Turn, false>;
   }
 }
 
@@ -129,10 +126,10 @@ MoveBlocks ChooseZips(const Nest& nest) {
     if constexpr (Ways > 2) {
       if (nest.rows.size < Ways * nest.tail) return ChooseZips<Zip, Width, Ways / 2>(nest);
     }
-    if (nest.tail == 1) return ZipsIfFewLines<Zip, Width, Ways, 1, 1>();
-    if (nest.tail == 4) return ZipsIfFewLines<Zip, Width, Ways, 4, 1>();
-    if (nest.length == kLane) return ZipsIfFewLines<Zip, Width, Ways, 2, 1>();
-    return ZipsIfFewLines<Zip, Width, Ways, 2, 2>();
+    if (nest.tail == 1) return ZipsIfFewLines<Zip, Width, Ways, 1, 1>(nest);
+    if (nest.tail == 4) return ZipsIfFewLines<Zip, Width, Ways, 4, 1>(nest);
+    if (nest.length == kLane) return ZipsIfFewLines<Zip, Width, Ways, 2, 1>(nest);
+    return ZipsIfFewLines<Zip, Width, Ways, 2, 2>(nest);
   }
 }
 
