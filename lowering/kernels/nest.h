@@ -64,7 +64,9 @@ struct Nest {
   // the odd rows of a small convolution, more than a lane has elements, and the columns of
   // each lane lie end to end.
   bool has_padding_rows, has_dense_pieces, has_paired_pieces, is_tall;
-  bool has_alike_squares;  // Those of two lanes a side. Their offsets double; see DoubledPlaces.
+  // The sum of those powers of two for which all passes over so many rows, and two lanes of each,
+  // have the same steps between their places; see DoubledPlaces.
+  int alike_passes;
   int64_t uncrowded_rows;  // How many of the first rows the L1 cache holds a line of at once.
   // Of a permute: each round makes `registers` vectors, with `tables` vectors of indices.
   Table indices;

@@ -3,10 +3,10 @@
 #ifndef JAXPACK_KERNELS_NETWORK_H_
 #define JAXPACK_KERNELS_NETWORK_H_
 
+#include "alike_passes.h"
 #include "dense.h"
 #include "half_pass.h"
 #include "short_rows.h"
-#include "squares.h"
 
 namespace jaxpack {
 namespace {
@@ -77,6 +77,14 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
   });
 }
 
+template <bool Interleave, int Width, int Ways, typename Pass>
+MoveBlocks ChooseMove(const Nest& nest) {
+  if constexpr (kWidestVector == 2 * kLane && Ways * Width == kLane) {
+    if (nest.alike_passes & Pass::kRows) return MoveAlikePasses<Interleave, Width, Pass>;
+  }
+  return MoveNetwork<Interleave, Width, Ways, Pass>;
+}
+
 template <bool Interleave, int Width, int Ways = kLane / Width>
 MoveBlocks ChoosePass(const Nest& nest) {
   if constexpr (Ways > 2) {
@@ -96,10 +104,7 @@ MoveBlocks ChoosePass(const Nest& nest) {
     const int64_t covered = (column + kWidestVector - 1) & -kWidestVector;
     const bool fits = column >= kWidestVector && 3 * covered < 4 * column;
     if (fits && !Thrashes<Interleave>(nest, Square::kRows)) {
-      if constexpr (kLanes == 2) {
-        if (nest.has_alike_squares) return MoveAlikeSquares<Interleave, Square>;
-      }
-      return MoveNetwork<Interleave, Width, Ways, Square>;
+      return ChooseMove<Interleave, Width, Ways, Square>(nest);
     }
     if constexpr (kLanes == 4) {
       // Three lanes are faster than two halves that overlap.
@@ -114,7 +119,8 @@ MoveBlocks ChoosePass(const Nest& nest) {
   if constexpr (kLanes == 4 && !IsPowerOfTwo(Ways)) {
     return Narrower(nest);  // AVX-512 gains nothing here, and is slow to compile.
   } else {
-    return MoveNetwork<Interleave, Width, Ways, LanePass<Interleave, Width, Ways, kWidestVector>>;
+    using InLanes = LanePass<Interleave, Width, Ways, kWidestVector>;
+    return ChooseMove<Interleave, Width, Ways, InLanes>(nest);
   }
 }
 
@@ -136,7 +142,8 @@ MoveBlocks ChooseTall(const Nest& nest) {
 template <bool Interleave>
 MoveBlocks ChooseLanes(const Nest& nest) {
   if (nest.rows.size >= 4) {
-    return MoveNetwork<Interleave, kLane, 1, VectorPass<Interleave, kLane, 1, kWidestVector, 4>>;
+    using FourRows = VectorPass<Interleave, kLane, 1, kWidestVector, 4>;
+    return ChooseMove<Interleave, kLane, 1, FourRows>(nest);
   }
   if constexpr (kWidestVector == 64) {
     return Narrower(nest);

@@ -18,8 +18,8 @@ struct LanePass {
   using V = Vector<Width, Bytes>;
   static constexpr int kRows = Ways, kAdvance = Bytes, kPiece = kLane;
 
-  template <typename Pieces, typename R, typename P>
-  static JAXPACK_INLINE void Run(ListedPlaces rows, Pieces pieces, R for_rows, P for_pieces) {
+  template <typename Rows, typename Pieces, typename R, typename P>
+  static JAXPACK_INLINE void Run(Rows rows, Pieces pieces, R for_rows, P for_pieces) {
     for_rows.template Issue<Ways>(0);
     for_pieces.template Issue<Ways>(0);
     V v[Ways];

@@ -112,16 +112,21 @@ bool DoublesFromZero(Table table) {
   return offset(0) == 0 && RepeatsDoubling(offset, table.size, table.size);
 }
 
-bool HasAlikeSquares(const Nest& nest) {
+int AlikePasses(const Nest& nest) {
   const Table rows = nest.rows, pieces = nest.pieces;
-  const int64_t per_lane = kLane / nest.width, side = 2 * per_lane;
-  const int64_t columns = nest.length / nest.width;
-  if (nest.has_padding_rows || std::min(rows.size, columns) < side) return false;
+  const int64_t per_lane = kLane / nest.width, columns = nest.length / nest.width;
+  if (nest.has_padding_rows || columns < 2 * per_lane) return 0;
   // The table's last lane overlaps the one before it.
   const int64_t whole = columns / per_lane * per_lane;
   auto column = [&](int64_t i) { return pieces.data[i < whole ? i : pieces.size - columns + i]; };
-  return RepeatsDoubling([&](int64_t i) { return rows.data[i]; }, rows.size, side) &&
-         RepeatsDoubling(column, columns, side);
+  if (!RepeatsDoubling(column, columns, 2 * per_lane)) return 0;
+  int heights = 0;
+  for (int height = 2; height <= std::min<int64_t>(rows.size, 1 << kMostDoublings); height *= 2) {
+    if (RepeatsDoubling([&](int64_t i) { return rows.data[i]; }, rows.size, height)) {
+      heights += height;
+    }
+  }
+  return heights;
 }
 
 // A row that starts inside a line keeps two lines open.
@@ -152,7 +157,7 @@ bool MeasureNetwork(Nest& nest, Reach& reach) {
   nest.has_dense_pieces = HasDensePieces(nest, ways);
   nest.has_paired_pieces = HasPairedPieces(nest, ways);
   nest.is_tall = IsTall(nest, ways);
-  nest.has_alike_squares = HasAlikeSquares(nest);
+  nest.alike_passes = AlikePasses(nest);
   if (nest.kind == kInterleave) {
     reach = {rows_end, pieces_end, Wide{nest.length} * nest.rows.size};
   } else {
