@@ -72,7 +72,9 @@ def _gains_by_whole_rows(block: Block, carving: Carving, width: int, side: Side)
     """Whether the rows of `side` are long, and the few that move together stay in the L1 cache."""
     size = width * carving.box.points()
     if block.kind is Kind.RUN:
-        if not 0 < block.length <= tuning.LONGEST_SWEPT_RUN or size < tuning.SMALLEST_SWEPT_RUNS:
+        writes_parts = side == "write" and block.length < tuning.CACHE_LINE
+        least = tuning.LARGEST_CACHED_RESULT if writes_parts else tuning.SMALLEST_SWEPT_RUNS
+        if not 0 < block.length <= tuning.LONGEST_SWEPT_RUN or size < least:
             return False
     elif not block.is_zip or size < tuning.L2_CACHE:
         return False

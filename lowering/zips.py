@@ -49,12 +49,14 @@ def is_fastest(block: Block, carving: Carving, width: int, network: Block | None
     if len(block.rows) < MOST_WINDOWS:
         return block.width < LANE or block.length == LANE  # Or it moves runs of two lanes.
     # So many lines do not fit the registers. That pays only if they lie apart, and if a network
-    # would scatter beyond the L2 cache, or lose the aligned lines that it has half written.
+    # would scatter beyond the L2 cache, lose the aligned lines that it has half written, or be tall.
     are_apart = tuning.CACHE_LINE not in (*block.rows, *block.pieces)
     is_aligned = math.gcd(*block.rows, *block.pieces) % tuning.CACHE_LINE == 0
     is_crowded = crowding(block.places("write")) >= tuning.CACHE_WAYS
     is_large = size > tuning.L2_CACHE
-    return are_apart and ((scatters and is_large) or (is_aligned and is_crowded))
+    is_spread = all(crowding(block.places(side)) < tuning.CACHE_WAYS for side in SIDES)
+    spares_rows = is_tall and is_large and is_spread
+    return are_apart and ((scatters and is_large) or (is_aligned and is_crowded) or spares_rows)
 
 
 def take_span(carving: Carving, width: int, side: Side, goal: int) -> bool:
