@@ -37,12 +37,11 @@ def prefetched_sides(block: Block, moved: int, cpu: Cpu, is_relayed: bool) -> Hi
     """For a plan that moves `moved` bytes in all."""
     if moved <= tuning.L2_CACHE:
         return Hint(0)
-    is_older_network = cpu.is_older_amd and block.is_network and not is_relayed
-    # A relay's stores come all at once, and such a network has many rows open.
-    is_exposed = is_older_network or (is_relayed and cpu.amd_family >= ZEN_5)
-    if moved <= (tuning.SURELY_CACHED_RESULT if is_exposed else tuning.LARGEST_CACHED_RESULT):
-        if is_older_network:
-            return Hint(0)  # It is short of instructions, not of lines.
+    if cpu.is_older_amd and (block.is_network or is_relayed) and moved <= tuning.SURELY_CACHED:
+        return Hint(0)  # It is short of instructions, not of lines.
+    # A relay's stores come all at once, with no work to hide their misses.
+    is_exposed = is_relayed and cpu.amd_family >= ZEN_5
+    if moved <= (tuning.SURELY_CACHED if is_exposed else tuning.LARGEST_CACHED_RESULT):
         if cpu.is_amd:
             return Hint.READS
         if cpu.is_newer_intel:  # Its own prefetchers keep up with such reads.

@@ -170,8 +170,8 @@ FEWEST_LEAPS = 2
 UNFOLLOWED_ROWS = 64
 # Up to here an op's lines are often in the L3 cache, and newer cores prefetch one side only.
 LARGEST_CACHED_RESULT = 8 << 20
-# Blocks that suffer most from a miss prefetch both sides from here. Below, that costs 5 to 10%.
-SURELY_CACHED_RESULT = 5 << 20
+# Up to here they nearly always are, and a prefetch costs the busiest blocks 5 to 10%.
+SURELY_CACHED = 5 << 20
 
 # Sweeps along a few rows of the unpacked array.
 

@@ -36,6 +36,7 @@ def test_on_zen_5_a_relay_prefetches_its_writes_from_a_smaller_size():
 
     assert sides(2048, 3072, STREAMING) == BOTH
     assert sides(2048, 2048, STREAMING) == sides(2048, 3072, AMD_AVX2) == Hint.READS
+    assert not sides(2048, 2048, AMD_AVX2)
 
 
 def test_other_hints_are_for_amd_cores_and_blocks_whose_reads_stay_in_cache():
@@ -113,4 +114,4 @@ def test_zen_3_prefetches_nothing_for_a_network_of_up_to_5_mb():
         return first_hints(Spec((rows, 1000), (0, 1), (6, 1)), cpu) & BOTH
 
     assert (sides(1200, AMD_AVX2), sides(3000, AMD_AVX2), sides(1200, PLAIN)) == (0, BOTH, BOTH)
-    assert sides(1500, AMD_AVX2) == BOTH
+    assert sides(1500, AMD_AVX2) == Hint.READS
