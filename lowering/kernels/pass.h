@@ -123,12 +123,13 @@ JAXPACK_INLINE void ForStretches(int64_t length, bool is_cut, F move) {
   }
 }
 
-// Whether a pass would store to more lines than a cache set holds. That is always slow if it
-// stores parts of them, and on some cores even if it stores them whole.
+// Whether a pass would have more rows than a cache set holds. Storing to them is slow if it stores
+// parts of lines, and on some cores even if it stores them whole. AVX2 would load each line twice.
 template <bool Interleave>
 bool Thrashes(const Nest& nest, int rows) {
-  const bool matters = kWidestVector < kCacheLine || nest.stores_few_rows;
-  return !Interleave && matters && rows > nest.uncrowded_rows;
+  const bool matters = Interleave ? kWidestVector == 2 * kLane
+                                  : kWidestVector < kCacheLine || nest.stores_few_rows;
+  return matters && rows > nest.uncrowded_rows;
 }
 
 }  // namespace
