@@ -49,7 +49,8 @@ def is_fastest(block: Block, carving: Carving, width: int, network: Block | None
     if len(block.rows) < MOST_WINDOWS:
         return block.width < LANE or block.length == LANE  # Or it moves runs of two lanes.
     # So many lines do not fit the registers. That pays only if they lie apart, and if a network
-    # would scatter beyond the L2 cache, lose the aligned lines that it has half written, or be tall.
+    # would lose the aligned lines that it has half written, or beyond the L2 cache scatter or
+    # keep more rows open.
     are_apart = tuning.CACHE_LINE not in (*block.rows, *block.pieces)
     is_aligned = math.gcd(*block.rows, *block.pieces) % tuning.CACHE_LINE == 0
     is_crowded = crowding(block.places("write")) >= tuning.CACHE_WAYS

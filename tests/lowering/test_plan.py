@@ -203,7 +203,7 @@ def test_newer_amd_cores_follow_the_rows_that_are_read(spec, width, packs):
 
 
 def test_without_avx512_amd_cores_follow_the_rows_of_an_interleave_too():
-    spec = Spec((1000, 1000), (), (), (1, 0))
+    spec = Spec((1040, 1024), (), (), (1, 0))
     amd, other = (interior(spec, 4, True, cpu) for cpu in (AMD_AVX2, PLAIN))
     assert amd.block.kind is other.block.kind is Kind.INTERLEAVE
     assert amd.loops[0].read < amd.loops[0].write

@@ -29,6 +29,14 @@ def test_a_zip_of_eight_rows_sweeps_only_sixteen():
     assert unpacked_strides(spec, True, AMD_AVX2) == (2, [8 * 1500 * 4, 64])
 
 
+def test_runs_that_write_parts_of_lines_are_swept_only_beyond_8_mb():
+    def is_swept(rows, packs):
+        spec = Spec((rows, 1400), (0, 1), (32, 7))
+        return unpacked_strides(spec, packs, AMD_AVX2) != unpacked_strides(spec, packs, PLAIN)
+
+    assert (is_swept(1024, True), is_swept(1024, False), is_swept(2048, False)) == (1, 0, 1)
+
+
 @pytest.mark.parametrize(
     "spec",
     [

@@ -74,6 +74,9 @@ def test_zips_equal_the_index_loop_whether_they_stream_or_not(cpu, monkeypatch):
         (Spec((1040, 1024), (), (), (1, 0)), 4, False),  # Only those that are read.
         (Spec((1024, 1001), (), (), (1, 0)), 4, False),  # They straddle the caches' lines.
         (Spec((1024, 1024), (0,), (16,)), 4, False),  # They lie end to end.
+        (Spec((1024, 1000), (0,), (32,)), 4, True),  # The network would have 32 rows.
+        (Spec((96, 1000), (0,), (32,)), 4, False),  # That does no harm within the L2 cache.
+        (Spec((1024, 1024), (0,), (32,)), 4, False),  # It reads fewer crowded rows at once.
         (Spec((1024, 1024), (), (), (1, 0)), 2, False),  # There are 32.
         (Spec((4096, 100), (0,), (4,)), 1, False),  # A third of each row would be left over.
         (Spec((64, 96, 104), (1, 2), (2, 2)), 4, False),  # A thirteenth, and the network is dense.

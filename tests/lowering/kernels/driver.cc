@@ -69,7 +69,8 @@ int main() {
         std::memcpy(buffers.padding, padding.data(), kLane);
         Plan split = plan;
         split.workers = workers;
-        split.tasks = std::max<int64_t>(plan.tasks, workers * workers - 2);
+        // Uneven ranges, from which a worker claims several tasks at once.
+        split.tasks = std::max<int64_t>(plan.tasks, workers > 1 ? 41 : 1);
         std::vector<std::thread> threads;
         auto start = [&](std::function<void()> task) { threads.emplace_back(task); };
         Execute(split, buffers, result.size(), simd, {workers, start});

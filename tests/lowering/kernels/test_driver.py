@@ -162,10 +162,62 @@ def test_uneven_columns_of_more_than_three_lanes_move_in_halves_with_avx512(dtyp
     assert differing == [[level for level in levels if level.startswith("avx512")]] * 2
 
 
-def test_half_lines_are_stored_to_no_more_rows_than_a_cache_set_holds():
+def test_half_lines_are_moved_in_no_more_rows_than_a_cache_set_holds():
     crowded, spread = (Spec((32, columns), (0,), (32,)) for columns in (2048, 2176))
     levels, differing = levels_with_different_kernels(plain_records("u2", crowded, spread))
-    assert differing == [[], [level for level in levels if level == "avx2"]]
+    assert differing == [[level for level in levels if level == "avx2"]] * 2
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rows"),
+    [
+        *[("u1", 32), ("u2", 32), ("u4", 32), ("u8", 12), ("u4", 30)],  # Squares.
+        *[("u1", 24), ("u2", 24), ("u4", 10)],  # Single lanes.
+        ("c16", 8),
+    ],
+)
+def test_passes_that_are_all_alike_get_a_kernel_of_their_own_with_avx2(dtype, rows):
+    columns = 160 // np.dtype(dtype).itemsize + 1
+    both = plain_records(dtype, *[Spec((rows, columns), (0,), (rows,))] * 2)
+    assert verdicts(both) == {"right"}
+    for words, *_ in both[2:]:
+        last_row = 13 + words[13]
+        words[[last_row - 1, last_row]] = words[[last_row, last_row - 1]]
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [[level for level in levels if level == "avx2"]] * 2
+
+
+def test_passes_that_differ_only_at_an_edge_or_in_their_last_rows_are_moved_rightly():
+    specs = [
+        Spec((planes, rows, columns), (0, 1), (planes, tile))
+        for planes, rows, tile in [(16, 4, 2), (15, 4, 2), (11, 6, 3), (5, 16, 8), (3, 40, 20)]
+        for columns in (32, 37, 48, 71)
+    ]
+    specs += [Spec((34, 3, side), (0,), (34,), (0, 2, 1)) for side in (8, 12, 16, 33)]
+    for dtype in ("u1", "u2", "u4", "u8"):
+        assert verdicts(plain_records(dtype, *specs)) == {"right"}
+
+
+def test_a_zip_that_streams_has_a_kernel_of_its_own_with_avx2():
+    both = list(records([next(iter(zip_cases()))] * 2, cpus=[AMD_AVX2]))
+    for words, *_ in both[2:]:
+        assert words[4] in (Kind.ZIP, Kind.UNZIP)
+        words[8] ^= Hint.STREAMS
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [levels[1:], levels[1:]]  # AVX-512 hands its zips to AVX2.
+
+
+def test_a_zip_whose_offsets_are_no_sums_of_its_steps_is_refused():
+    def corruptions(words, *buffers):
+        lines = words[13]
+        for at in (14, 15 + lines, 13 + lines, 14 + 2 * lines):  # Each table's first and last.
+            copy = words.copy()
+            copy[at] += 1 if copy[at] == 0 else -1
+            yield copy, *buffers
+
+    planned = records(zip_cases(), cpus=[PLAIN])
+    originals = [r for r in planned if r[0][4] in (Kind.ZIP, Kind.UNZIP) and r[0][13] > 2]
+    assert verdicts(c for record in originals for c in corruptions(*record)) == {"refused"}
 
 
 @pytest.mark.parametrize("columns", [1024, 1026])  # The second crowds only by straddling lines.
