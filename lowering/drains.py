@@ -90,8 +90,7 @@ def _relayed(
 
 def repays_streaming(footprint: int, cpu: Cpu) -> bool:
     """Whether any block of such an op could."""
-    least = tuning.L3_CACHE * (tuning.OLDER_AMD_OVERFLOW if cpu.is_older_amd else 1)
-    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= least
+    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= tuning.L3_CACHE
 
 
 def _streams(block: Block, cpu: Cpu, footprint: int) -> bool:

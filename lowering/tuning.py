@@ -121,8 +121,7 @@ STREAMED_STRETCH = 256
 CROWDED_STREAMS = 4
 # On Intel's cores a relay costs more, and pays once the L3 cache is outgrown this many times.
 RELAYED_OVERFLOW = 1.4
-# Zen 3 still finds most lines in an L3 cache that is just outgrown. It streams from here.
-OLDER_AMD_OVERFLOW = 1.25
+# On Zen 3 it pays only from here.
 OLDER_AMD_RELAYED_OVERFLOW = 1.6
 # Streaming saves about this many cycles a byte, so its relay must add fewer.
 STREAMING_GAIN = 0.12

@@ -182,14 +182,14 @@ def test_on_zen_5_a_pass_that_straddles_crowded_lines_is_relayed(rows, columns, 
     assert not is_relayed(columns, Cpu(1, ZEN_4))
 
 
-@pytest.mark.parametrize(("tiles", "first_streamed"), [((16, 16), 1280), ((20, 1), 1640)])
+@pytest.mark.parametrize(("tiles", "first_streamed"), [((16, 16), 1024), ((20, 1), 1640)])
 def test_zen_3_streams_only_past_its_l3_cache_and_later_through_a_relay(tiles, first_streamed):
     def streams(rows, cpu):
         return is_streamed(interior(Spec((rows, 4096), (0, 1), tiles), 4, True, cpu))
 
     assert streams(first_streamed, AMD_AVX2)
     assert not streams(first_streamed - 80, AMD_AVX2)
-    assert streams(first_streamed - 80, STREAMING)
+    assert streams(1040, STREAMING)
 
 
 def test_zen_3_streams_shorter_unaligned_runs_without_a_relay():
