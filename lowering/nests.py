@@ -93,7 +93,7 @@ def _uses_one_lane_of_crowded_lines(block: Block) -> bool:
 
 
 def _is_tall(block: Block) -> bool:
-    """Whether a network's passes do not overlap; `IsTall` in kernels/plan.cc decides alike."""
+    """Whether a network's passes do not overlap; `IsTall` in kernels/patterns.cc agrees."""
     rows, per_lane = len(block.rows), LANE // block.width
     if rows % 2 == 0 or not per_lane < rows <= _TALLEST or block.length % LANE:
         return False

@@ -1,6 +1,6 @@
 # The kernels as a static library that needs nothing from XLA.
 
-add_library(jaxpack_kernels STATIC execute.cc plan.cc simd.cc)
+add_library(jaxpack_kernels STATIC execute.cc patterns.cc plan.cc simd.cc)
 target_include_directories(jaxpack_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_features(jaxpack_kernels PUBLIC cxx_std_17)
 find_package(Threads REQUIRED)

@@ -102,7 +102,7 @@ struct VectorPass {
   }
 };
 
-// The bytes of each row between two looks at prefetching and padding: enough to hide them.
+// The bytes of each row between two looks at its padding or its prefetches: enough to hide them.
 template <typename Pass>
 constexpr int kStretch = Pass::kRows <= 4              ? 4 * kCacheLine
                          : Pass::kAdvance < kCacheLine ? kCacheLine

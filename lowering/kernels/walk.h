@@ -76,8 +76,8 @@ JAXPACK_INLINE void WalkSweeps(const Nest& nest, const Buffers& buffers, int64_t
   }
 }
 
-// Calls move(from, to, ahead) for blocks [begin, end). Built on WalkSweeps, it would take far
-// longer to compile.
+// Calls move(from, to, ahead) for blocks [begin, end). Built on WalkSweeps, each kernel would be
+// inlined through four more levels, and compile more slowly.
 template <typename F>
 JAXPACK_INLINE void Walk(const Nest& nest, const Buffers& buffers, int64_t begin,
                          int64_t end, F move) {

@@ -69,7 +69,7 @@ void MoveZips(const Nest& original, const Buffers& buffers, int64_t begin, int64
 
   Walk(nest, buffers, begin, end, [&](const char* from, char* to, Distances ahead) JAXPACK_LAMBDA {
     const DoubledPlaces read = reads.From(Address(from)), written = writes.From(Address(to));
-    Vector<Width, kWidestVector> all[Ways * Sets * kParts];
+    Vector<Width, kWidestVector> all[Ways * Sets * kParts];  // GCC 12 crashes on V and kLines.
     Unroll<Sets>([&](auto set) JAXPACK_LAMBDA {
       // A test would cost more than prefetching the very lines that are read.
       const Prefetcher<false> for_reads{ahead.read, Streams && nest.reads_near};

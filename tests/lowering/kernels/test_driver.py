@@ -187,7 +187,7 @@ def test_passes_that_are_all_alike_get_a_kernel_of_their_own_with_avx2(dtype, ro
     assert differing == [[level for level in levels if level == "avx2"]] * 2
 
 
-def test_passes_that_differ_only_at_an_edge_or_in_their_last_rows_are_moved_rightly():
+def test_networks_whose_rows_or_columns_span_two_loops_are_moved_rightly():
     specs = [
         Spec((planes, rows, columns), (0, 1), (planes, tile))
         for planes, rows, tile in [(16, 4, 2), (15, 4, 2), (11, 6, 3), (5, 16, 8), (3, 40, 20)]
