@@ -110,7 +110,7 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
         return "within the cache, XLA's loop is just as fast"
     if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
         return "too many dimensions are ragged"
-    cycles = plan.cycles_per_element(layout, dtype.itemsize, packs, native.cpu())
+    cycles = plan.cycles_per_element(layout, dtype.itemsize, packs, site.cpu)
     if cycles >= _xla_cycles_per_element(layout, dtype.itemsize, packs):
         return "its runs are too short and scattered for SIMD"
     return None
@@ -141,7 +141,7 @@ def _keeps_up_in_cache(layout: Layout, dtype: Any, packs: bool, site: Site) -> b
         has_short_runs = loops.is_run and loops.last.size < tuning.LONG_ROW
         return not (packs and layout.pads and has_short_runs)
     if layout.is_pad_like:
-        if packs and layout.pads and not site.has_avx512:
+        if packs and layout.pads and not site.cpu.has_avx512:
             return False  # Only AVX-512 has masked loads for elements this narrow.
         return bool((layout.packed_shape if packs else layout.shape)[-1] >= tuning.LONG_ROW)
     is_small = math.prod(layout.packed_shape) <= tuning.MOST_INTERLEAVED_ELEMENTS
@@ -159,7 +159,7 @@ def _fuses_badly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
     shifts = tile.bit_count() == 1
     if is_small and (shifts or width >= tuning.WORD):
         return False
-    if site.has_avx512 or tile * width % LANE:
+    if site.cpu.has_avx512 or tile * width % LANE:
         return True
     # Without AVX-512 LLVM moves tiles of whole lanes well, but of bytes only plain runs.
     return width == 1 and not (shifts and Loops.of(layout, packs=True).is_run)

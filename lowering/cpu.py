@@ -20,6 +20,16 @@ class Cpu(NamedTuple):
     amd_family: int = 0
 
     @property
+    def has_avx512(self) -> bool:
+        """LLVM then makes other loops, with gathers and masked moves."""
+        return self.narrowest_permute > 0
+
+    @property
+    def has_fast_masks(self) -> bool:
+        """AMD's cores move masked vectors more slowly than LLVM expects."""
+        return self.has_avx512 and not self.is_amd
+
+    @property
     def is_amd(self) -> bool:
         """Such cores suffer more from crowded stores."""
         return self.amd_family > 0
@@ -27,12 +37,12 @@ class Cpu(NamedTuple):
     @property
     def is_older_amd(self) -> bool:
         """Zen 3 or earlier."""
-        return self.is_amd and not self.narrowest_permute
+        return self.is_amd and not self.has_avx512
 
     @property
     def is_newer_amd(self) -> bool:
         """Zen 4 or later, the first of AMD's cores with AVX-512."""
-        return self.is_amd and self.narrowest_permute > 0
+        return self.is_amd and self.has_avx512
 
     @property
     def is_newer_intel(self) -> bool:

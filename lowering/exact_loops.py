@@ -6,35 +6,36 @@ from typing import Any
 
 from jaxpack._layout import Layout
 from jaxpack.lowering import cpu_loops, tuning
-from jaxpack.lowering.forms import Form, Site
+from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.forms import Form
 from jaxpack.lowering.loop_shapes import Loops
 from jaxpack.lowering.stablehlo import transposition
 
 
-def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, site: Site) -> Form | None:
+def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> Form | None:
     """None stands for XLA's own loop."""
     if loops.is_run:
-        return _run(loops, dtype, packs, site)
-    form = _transpose(loops, dtype, site)
+        return _run(loops, dtype, packs, cpu)
+    form = _transpose(loops, dtype, cpu)
     if form is not Form.ISOLATED:
         return form
     if _is_tiled_as_it_stands(layout):
         return None
-    if site.has_avx512 or not _has_partial_tiles(loops):
+    if cpu.has_avx512 or not _has_partial_tiles(loops):
         return form
     is_short = loops.can_join and loops.joined_size <= tuning.LONGEST_JOINED
     return Form.ISOLATED_JOINED if is_short else Form.ISOLATED_ROWS
 
 
-def _run(loops: Loops, dtype: Any, packs: bool, site: Site) -> Form | None:
+def _run(loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> Form | None:
     along, (size, *_) = loops.axes[-2:]
     width = dtype.itemsize
     if size in (2, tuning.SHORT_RUN):
         if along.stride <= tuning.TILE_SIDE < along.size:
             return Form.ISOLATED_ROWS  # LLVM vectorises across the runs.
-        joins = not site.has_avx512 and _gains_by_joining(loops, width, packs)
+        joins = not cpu.has_avx512 and _gains_by_joining(loops, width, packs)
         return Form.ISOLATED_JOINED if joins else None
-    if tuning.SHORT_RUN < size < tuning.TILE_SIDE and site.has_avx512 and not site.has_slow_masks:
+    if tuning.SHORT_RUN < size < tuning.TILE_SIDE and cpu.has_fast_masks:
         return Form.ISOLATED  # One masked move for each run.
     if size == tuning.TILE_SIDE and packs and width < tuning.WORD and cpu_loops.has_tiles(dtype):
         return None  # A tile reads several rows at once.
@@ -52,12 +53,12 @@ def _gains_by_joining(loops: Loops, width: int, packs: bool) -> bool:
     return is_pairs and not loops.axes[-3].crowds(width)
 
 
-def _transpose(loops: Loops, dtype: Any, site: Site) -> Form | None:
+def _transpose(loops: Loops, dtype: Any, cpu: Cpu) -> Form | None:
     along, (size, stride, *_) = loops.axes[-2:]
     width = dtype.itemsize
     if loops.interleaves:
         is_short = along.size < tuning.FEWEST_PAIRS and loops.joined_size <= tuning.LONGEST_UNROLLED
-        if is_short and loops.can_join and not site.has_avx512:
+        if is_short and loops.can_join and not cpu.has_avx512:
             return Form.ISOLATED_JOINED  # Its rows are too short for LLVM to vectorise.
         return Form.ISOLATED if size == tuning.TILE_SIDE else Form.ISOLATED_ROWS
     if along.stride == 1 and tuning.TILE_SIDE % along.size == tuning.TILE_SIDE % size == 0:
@@ -65,9 +66,9 @@ def _transpose(loops: Loops, dtype: Any, site: Site) -> Form | None:
     # A tile with a partial side needs masks, which are slow before AVX-512 and on AMD.
     is_partial = stride < tuning.TILE_SIDE and stride.bit_count() > 1
     is_sparse = width < tuning.WORD or (stride < tuning.SHORT_RUN and size > tuning.TILE_SIDE)
-    if is_partial and is_sparse and site.has_slow_masks:
+    if is_partial and is_sparse and cpu.is_newer_amd:
         return Form.ISOLATED_ROWS
-    needs_masks = is_partial and not site.has_avx512
+    needs_masks = is_partial and not cpu.has_avx512
     is_long = size > tuning.LONGEST_UNROLLED
     shuffles = stride * width <= tuning.SHORT_STRIDE and (is_long or stride < tuning.SHORT_STRIDE)
     gains = loops.vectorises_last and (needs_masks or shuffles or not cpu_loops.has_tiles(dtype))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 
+from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.neighbours import Neighbours
 
 
@@ -32,5 +33,4 @@ class Site:
     is_partitioned: bool = False  # XLA has yet to split the op across devices.
     knows_shards: bool = False  # The types say what each device holds.
     neighbours: Neighbours = Neighbours.NONE
-    has_avx512: bool = False  # The op is known to run with it. LLVM then makes other loops.
-    has_slow_masks: bool = False  # It has AVX-512, but its masked moves are slow.
+    cpu: Cpu = dataclasses.field(default_factory=Cpu)  # What the op is known to run on.

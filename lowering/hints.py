@@ -83,7 +83,7 @@ def prefetch_leap(nest: Nest, cpu: Cpu) -> tuple[int, int]:
 
 
 def _prefetch_distance(nest: Nest, cpu: Cpu) -> int:
-    if nest.block.is_zip and not cpu.narrowest_permute:
+    if nest.block.is_zip and not cpu.has_avx512:
         return tuning.ZIP_PREFETCH_DISTANCE
     if nest.moved > tuning.LARGEST_CACHED_RESULT:
         if cpu.is_older_amd and not nest.block.is_streamed:

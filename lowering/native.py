@@ -62,16 +62,10 @@ def emit_call(
 
 
 def cpu() -> Cpu:
+    """One with no features, if the library is not there to tell."""
+    if not native_available():
+        return Cpu()
     return Cpu(_library().jaxpack_narrowest_permute(), _library().jaxpack_amd_family())
-
-
-def has_avx512() -> bool:
-    """False also where the library is not there to tell."""
-    return native_available() and cpu().narrowest_permute > 0
-
-
-def has_slow_masks() -> bool:
-    return native_available() and cpu().is_newer_amd
 
 
 def simd_levels() -> list[str]:

@@ -21,11 +21,11 @@ def block_options(box: Box, width: int, packs: bool, cpu: Cpu) -> Iterator[tuple
     carving = Carving(box)
     network = network_block(box, width, packs, cpu)
     # With AVX-512, networks and permutes already move whole lines.
-    block = not cpu.narrowest_permute and zip_block(carving, width)
+    block = not cpu.has_avx512 and zip_block(carving, width)
     if block and is_fastest(block, carving, width, network and network[0]):
         yield block, carving
         return
-    if not (network and cpu.narrowest_permute):  # Or it has wider vectors than short rows.
+    if not (network and cpu.has_avx512):  # Or it has wider vectors than short rows.
         network = short_rows_block(box, width) or network
     if network and not network[1].has_free_padding():
         yield network

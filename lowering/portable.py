@@ -10,6 +10,7 @@ import jax
 from jaxpack import _compat
 from jaxpack._layout import Layout
 from jaxpack.lowering import exact_loops, ragged_loops, tuning
+from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.forms import Form, Site
 from jaxpack.lowering.loop_shapes import Loops, innermost_factor
 from jaxpack.lowering.stablehlo import transposition
@@ -24,7 +25,7 @@ def portable_form(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form:
     is_large = math.prod(layout.packed_shape) * dtype.itemsize >= tuning.SMALLEST_SHAPED_LOOP
     can_shape = site.platforms == ("cpu",) and _compat.has_unfused_jit()
     if can_shape and is_large and jax.dtypes.itemsize_bits(dtype) >= 8:
-        shaped = _shaped_loop(layout, dtype, packs, site)
+        shaped = _shaped_loop(layout, dtype, packs, site.cpu)
         if shaped:
             return shaped
     # Merging pays where it lengthens the run; elsewhere it is as often a loss.
@@ -37,21 +38,21 @@ def _merging_lengthens_run(layout: Layout) -> bool:
     return permutation[-1] == len(shape) - 1 and shape[-1] > last.size
 
 
-def _shaped_loop(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form | None:
+def _shaped_loop(layout: Layout, dtype: Any, packs: bool, cpu: Cpu) -> Form | None:
     """The form of `cpu_loops` that beats XLA's own loop, if one does."""
     loops = Loops.of(layout, packs)
     if len(loops.axes) < 2 or dtype.kind in "bc":
         return None if layout.pads else Form.ISOLATED
-    if loops.is_run and _sweeps_too_many_pages(loops, dtype.itemsize, site):
+    if loops.is_run and _sweeps_too_many_pages(loops, dtype.itemsize, cpu):
         return None
     rules = ragged_loops if layout.pads else exact_loops
-    return rules.fastest(layout, loops, dtype, packs, site)
+    return rules.fastest(layout, loops, dtype, packs, cpu)
 
 
-def _sweeps_too_many_pages(loops: Loops, width: int, site: Site) -> bool:
+def _sweeps_too_many_pages(loops: Loops, width: int, cpu: Cpu) -> bool:
     """Whether each short run would miss the TLB. XLA's own tiles take several from a page."""
     along, run = loops.axes[-2:]
-    if not site.has_avx512 and loops.vectorises_last:
+    if not cpu.has_avx512 and loops.vectorises_last:
         # There, the misses cost less than tiles that come back to each run several times.
         few_tiles = 2 if width > tuning.WORD else 1
         if width == 1 or run.size > few_tiles * tuning.TILE_SIDE:

@@ -8,15 +8,16 @@ from typing import Any
 from jaxpack._layout import Layout
 from jaxpack.lowering import cpu_loops, tuning
 from jaxpack.lowering.blocks import LANE
-from jaxpack.lowering.forms import Form, Site
+from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.forms import Form
 from jaxpack.lowering.loop_shapes import Loops, Nesting, innermost_factor, word_size
 from jaxpack.lowering.stablehlo import transposition
 
 
-def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, site: Site) -> Form | None:
+def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> Form | None:
     """None stands for XLA's own loop, which is harder to beat with the masks of AVX-512."""
     width = dtype.itemsize
-    if not site.has_avx512:
+    if not cpu.has_avx512:
         if loops.is_run:
             return (_pack_of_runs if packs else _unpack_of_runs)(layout, loops, width)
         return _transposing_pack(layout, loops, width) if packs else None

@@ -46,7 +46,7 @@ def unrelayed_nests(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
 def _blocks_or_permutes(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nest]:
     plain, size = list(box_nests(box, width, packs, cpu)), width * box.points()
     could_gain = size >= tuning.SMALLEST_PERMUTED and total_cycles(plain) > _FASTEST_PERMUTE * size
-    if box.is_fill or not (cpu.narrowest_permute and could_gain):
+    if box.is_fill or not (cpu.has_avx512 and could_gain):
         return plain
     if _moves_lines(plain[0].block) or _moves_long_runs(plain[0].block, cpu):
         return plain

@@ -16,6 +16,7 @@ from jaxpack._arguments import errors_from
 from jaxpack._layout import Layout
 from jaxpack.lowering import native, tuning
 from jaxpack.lowering.choice import choose
+from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.emitters import emit_form
 from jaxpack.lowering.forms import Form, Site
 from jaxpack.lowering.neighbours import Neighbours, find_neighbours
@@ -42,8 +43,7 @@ def _lower(
         partitioned,
         by_shard,
         find_neighbours(module, on_cpu="cpu" in platforms),
-        native.has_avx512() and not is_export,
-        native.has_slow_masks() and not is_export,
+        Cpu() if is_export else native.cpu(),
     )
     with errors_from("pack" if packs else "unpack"):
         if is_unreduced and partitioned and not by_shard:

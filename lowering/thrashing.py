@@ -18,11 +18,11 @@ def is_thrashing(block: Block, cpu: Cpu) -> bool:
     if stores_in_bursts(cpu):
         burst = boxes.crowding(_one_pass(block, cpu), tuning.CACHE_LINE)
         return burst > tuning.LONGEST_BURST or _has_crowded_columns(block)
-    if cpu.narrowest_permute and block.length >= tuning.CACHE_LINE:
+    if cpu.has_avx512 and block.length >= tuning.CACHE_LINE:
         return False  # Zen 4 loses 20% by a buffer for stores of whole lines.
     if block.kind is not Kind.DEINTERLEAVE:
         return _has_crowded_columns(block)
-    if cpu.narrowest_permute:
+    if cpu.has_avx512:
         # The hint is enough, unless a pass has 16 rows even so.
         if block.width > 1 and Hint.FEW_ROWS in hints_for(block, False, cpu):
             return False
@@ -33,7 +33,7 @@ def is_thrashing(block: Block, cpu: Cpu) -> bool:
 
 def stores_in_bursts(cpu: Cpu) -> bool:
     """Whether the stores that miss in one cache set take turns, so that only their order counts."""
-    return cpu.amd_family >= ZEN_5 and cpu.narrowest_permute > 0
+    return cpu.amd_family >= ZEN_5 and cpu.has_avx512
 
 
 def _one_pass(block: Block, cpu: Cpu) -> list[int]:

@@ -49,7 +49,7 @@ class Explanation:
 def explain(title: str, layouts: Sequence[Layout], dtype: Any) -> Explanation:
     shape, packed_shape = layouts[0].shape, layouts[-1].packed_shape
     asked = resolve_strategy(None)
-    site = Site((jax.default_backend(),), has_avx512=native.has_avx512())
+    site = Site((jax.default_backend(),), cpu=native.cpu())
     form, reason = choose(asked, layouts[-1], dtype, True, site)
     strategy = asked if asked != "auto" else "native" if form is Form.NATIVE else "portable"
     is_pad_like = all(layout.is_pad_like for layout in layouts)

@@ -131,8 +131,8 @@ class AutoTest(parameterized.TestCase):
     def test_an_unpack_that_fuses_badly_gets_the_kernel(self, shape, dtype, layout, avx512, other):
         tiling = jaxpack.Tiling(*layout)
         y = jax.ShapeDtypeStruct(tiling.packed_shape(shape), dtype)
-        for has_avx512, calls in ((True, avx512), (False, other)):
-            with mock.patch.object(native, "has_avx512", return_value=has_avx512):
+        for cpu, calls in ((Cpu(narrowest_permute=1), avx512), (Cpu(), other)):
+            with mock.patch.object(native, "cpu", return_value=cpu):
                 assert native_calls(lambda y: tiling.unpack(y, shape) + 1, y) == calls
 
     @mock.patch.object(native, "cpu", Cpu)

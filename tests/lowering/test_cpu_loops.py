@@ -11,6 +11,7 @@ from jax.sharding import PartitionSpec as P
 import jaxpack
 from jaxpack import _compat
 from jaxpack.lowering import native, portable, tuning
+from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.forms import Form, Site
 from jaxpack.lowering.loop_shapes import Loops, Nesting
 from jaxpack.lowering.portable import portable_form
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.skipif(
     reason="these loops are for the CPU, on newer JAX",
 )
 
-ON_AMD = "AVX-512 with slow masks"
+AVX2, INTEL, AMD = Cpu(), Cpu(narrowest_permute=1), Cpu(1, ZEN_5)  # The last two have AVX-512.
 PANELS = Spec((512, 1024), (0, 1), (16, 1))
 PANELS_OF_6 = Spec((510, 1024), (0, 1), (6, 1))
 PATCHES = Spec((4, 224, 224, 3), (1, 2, 3), (14, 14, 3))
@@ -78,89 +79,87 @@ def fusion_shapes(spec, packs):
 
 
 @pytest.mark.parametrize(
-    ("spec", "dtype", "avx512", "forms"),
+    ("spec", "dtype", "cpu", "forms"),
     [
-        (PANELS, "float32", False, (TILES, TILES)),
-        (PANELS, "float8_e5m2", False, (ROWS, ROWS)),
-        (PANELS_OF_6, "float32", False, (ROWS, ROWS)),
-        (PANELS_OF_6, "float32", True, (ROWS, TILES)),
-        (PANELS_OF_6, "float32", ON_AMD, (ROWS, TILES)),
-        (PLANAR_PATCHES, "bfloat16", True, (TILES, ROWS)),
-        (PLANAR_PATCHES, "bfloat16", ON_AMD, (ROWS, ROWS)),
-        (PLANAR_PATCHES, "float32", ON_AMD, (ROWS, ROWS)),
-        (PATCHES, "bool", False, (TILES, TILES)),
-        (PATCHES, "complex64", False, (TILES, TILES)),
-        (PATCHES, "int8", False, (ROWS, ROWS)),
-        (PIXEL_PAIRS, "uint8", False, (ROWS, ROWS)),
-        (PIXEL_PAIRS, "uint8", True, (TILES, TILES)),
-        (PIXEL_PAIRS, "uint8", ON_AMD, (ROWS, ROWS)),
-        (PAIRS, "bfloat16", False, (ROWS, ROWS)),
-        (QUADS, "int8", False, (ROWS, PLAIN)),
-        (TRANSPOSED_TILES, "bfloat16", True, (PLAIN, PLAIN)),
-        (PAGES, "bfloat16", False, (ROWS, ROWS)),
-        (PAGES, "float8_e5m2", False, (ROWS, ROWS)),
-        (LATENTS, "bfloat16", False, (JOINED, ROWS)),
-        (LATENTS, "bfloat16", True, (PLAIN, ROWS)),
-        (CHANNEL_LATENTS, "int8", False, (JOINED, JOINED)),
-        (Spec((4, 16, 64, 64), (1, 2, 3), (16, 2, 2)), "int8", False, (PLAIN, JOINED)),  # Crowded.
-        (WEIGHTS, "int8", False, (JOINED, JOINED)),
-        (WEIGHTS, "int8", True, (TILES, TILES)),
-        (Spec((256, 128, 3, 3), (0, 1), (16, 16)), "int8", False, (TILES, ROWS)),
-        (PLANAR_PATCHES, "bfloat16", False, (ROWS, JOINED)),
-        (RAGGED_QUADS, "int8", False, (JOINED, PLAIN)),
-        (RAGGED_QUADS, "int8", True, (PLAIN, Form.WORDS)),
-        (Spec((500, 540), (0, 1), (8, 4)), "int8", False, (ROWS, PLAIN)),
-        (Spec((500, 1024), (0, 1), (32, 4)), "float32", False, (PLAIN, PLAIN)),  # Crowded.
-        (PAIRS_IN_SIXES, "float32", False, (ROWS, UNROLLED)),
-        (Spec((500, 512), (0, 1), (16, 1)), "bfloat16", False, (ROWS, PLAIN)),
-        (LONG_TILES, "float32", False, (ROWS, JOINED)),
-        (Spec((4096, 256), (1,), (16,), (1, 0)), "int8", False, (ROWS, ROWS)),
-        (RAGGED_PAIRS, "bfloat16", False, (ROWS, PLAIN)),
-        (RAGGED_PAIRS, "bfloat16", True, (ROWS, ROWS)),
-        (RAGGED_TILES, "bfloat16", False, (ROWS, JOINED)),
-        (RAGGED_TILES, "float8_e5m2", False, (ROWS, PLAIN)),
-        (RAGGED_TILES, "float32", False, (ROWS, JOINED)),
-        (Spec((1000, 592), (0, 1), (32, 32)), "bfloat16", False, (ROWS, ROWS)),  # Whole vectors.
-        (Spec((1000, 608), (0, 1), (32, 48)), "int8", False, (ROWS, ROWS)),  # No tile has them.
-        (Spec((8000, 40), (0, 1), (8, 32)), "int8", False, (PLAIN, ROWS)),  # Short rows.
-        (WINDOWS, "bfloat16", False, (Form.MERGED_TRANSPOSE, ROWS)),
-        (WINDOWS, "float8_e5m2", False, (Form.MERGED_TRANSPOSE, ROWS)),
-        (Spec((4, 41, 41, 48), (1, 2, 3), (8, 8, 48)), "bfloat16", False, (ROWS, ROWS)),
-        (ODD_ROWS, "bfloat16", False, (ROWS, PLAIN)),
-        (ODD_ROWS, "float8_e5m2", True, (ROWS, Form.WORDS)),
-        (RAGGED_PAIRS_OF_14, "bfloat16", False, (ROWS, PLAIN)),
-        (LONG_TILES, "bfloat16", False, (ROWS, JOINED)),
-        (LONG_TILES, "bfloat16", True, (PLAIN, ROWS)),
-        (LONG_TILES, "float8_e5m2", True, (ROWS, ROWS)),
-        (Spec((256, 1000), (0, 1), (8, 64)), "bfloat16", True, (PLAIN, ROWS)),
-        (RAGGED_PANELS, "bfloat16", True, (ROWS, PLAIN)),
-        (RAGGED_PANELS, "uint8", True, (PLAIN, PLAIN)),
-        (RAGGED_PANELS, "uint8", False, (UNROLLED, PLAIN)),
-        (Spec((500, 101, 4), (1, 2), (16, 2)), "uint8", True, (ROWS, PLAIN)),
-        (TALL_PANELS, "float32", False, (ROWS, ROWS)),
-        (TALL_PANELS, "float32", True, (PLAIN, ROWS)),
-        (Spec((2048, 1024), (1, 0), (8, 1), (1, 0)), "float32", False, (PLAIN, ROWS)),
-        (Spec((512, 512), (0, 1), (8, 8)), "float8_e5m2", False, (ROWS, ROWS)),
-        (Spec((256, 640), (0, 1), (8, 24)), "bfloat16", False, (ROWS, ROWS)),  # It divides.
-        (Spec((256, 640), (0, 1), (8, 12)), "bfloat16", False, (ROWS, UNROLLED)),
-        (Spec((20, 4096), (0, 1), (16, 1)), "float32", False, (ROWS, PLAIN)),  # One whole tile.
-        (Spec((1024, 1024), (1, 0), (32, 1), (1, 0)), "float32", False, (ROWS, ROWS)),
-        (TALL_TILES, "float32", False, (PLAIN, PLAIN)),
-        (Spec((4000, 35), (0, 1), (8, 16)), "bfloat16", True, (PLAIN, Form.WORDS)),
-        (Spec((4000, 35), (0, 1), (8, 16)), "float32", True, (PLAIN, PLAIN)),
-        (FEW_TILES, "float32", False, (PLAIN, ROWS)),
+        (PANELS, "float32", AVX2, (TILES, TILES)),
+        (PANELS, "float8_e5m2", AVX2, (ROWS, ROWS)),
+        (PANELS_OF_6, "float32", AVX2, (ROWS, ROWS)),
+        (PANELS_OF_6, "float32", INTEL, (ROWS, TILES)),
+        (PANELS_OF_6, "float32", AMD, (ROWS, TILES)),
+        (PLANAR_PATCHES, "bfloat16", INTEL, (TILES, ROWS)),
+        (PLANAR_PATCHES, "bfloat16", AMD, (ROWS, ROWS)),
+        (PLANAR_PATCHES, "float32", AMD, (ROWS, ROWS)),
+        (PATCHES, "bool", AVX2, (TILES, TILES)),
+        (PATCHES, "complex64", AVX2, (TILES, TILES)),
+        (PATCHES, "int8", AVX2, (ROWS, ROWS)),
+        (PIXEL_PAIRS, "uint8", AVX2, (ROWS, ROWS)),
+        (PIXEL_PAIRS, "uint8", INTEL, (TILES, TILES)),
+        (PIXEL_PAIRS, "uint8", AMD, (ROWS, ROWS)),
+        (PAIRS, "bfloat16", AVX2, (ROWS, ROWS)),
+        (QUADS, "int8", AVX2, (ROWS, PLAIN)),
+        (TRANSPOSED_TILES, "bfloat16", INTEL, (PLAIN, PLAIN)),
+        (PAGES, "bfloat16", AVX2, (ROWS, ROWS)),
+        (PAGES, "float8_e5m2", AVX2, (ROWS, ROWS)),
+        (LATENTS, "bfloat16", AVX2, (JOINED, ROWS)),
+        (LATENTS, "bfloat16", INTEL, (PLAIN, ROWS)),
+        (CHANNEL_LATENTS, "int8", AVX2, (JOINED, JOINED)),
+        (Spec((4, 16, 64, 64), (1, 2, 3), (16, 2, 2)), "int8", AVX2, (PLAIN, JOINED)),  # Crowded.
+        (WEIGHTS, "int8", AVX2, (JOINED, JOINED)),
+        (WEIGHTS, "int8", INTEL, (TILES, TILES)),
+        (Spec((256, 128, 3, 3), (0, 1), (16, 16)), "int8", AVX2, (TILES, ROWS)),
+        (PLANAR_PATCHES, "bfloat16", AVX2, (ROWS, JOINED)),
+        (RAGGED_QUADS, "int8", AVX2, (JOINED, PLAIN)),
+        (RAGGED_QUADS, "int8", INTEL, (PLAIN, Form.WORDS)),
+        (Spec((500, 540), (0, 1), (8, 4)), "int8", AVX2, (ROWS, PLAIN)),
+        (Spec((500, 1024), (0, 1), (32, 4)), "float32", AVX2, (PLAIN, PLAIN)),  # Crowded.
+        (PAIRS_IN_SIXES, "float32", AVX2, (ROWS, UNROLLED)),
+        (Spec((500, 512), (0, 1), (16, 1)), "bfloat16", AVX2, (ROWS, PLAIN)),
+        (LONG_TILES, "float32", AVX2, (ROWS, JOINED)),
+        (Spec((4096, 256), (1,), (16,), (1, 0)), "int8", AVX2, (ROWS, ROWS)),
+        (RAGGED_PAIRS, "bfloat16", AVX2, (ROWS, PLAIN)),
+        (RAGGED_PAIRS, "bfloat16", INTEL, (ROWS, ROWS)),
+        (RAGGED_TILES, "bfloat16", AVX2, (ROWS, JOINED)),
+        (RAGGED_TILES, "float8_e5m2", AVX2, (ROWS, PLAIN)),
+        (RAGGED_TILES, "float32", AVX2, (ROWS, JOINED)),
+        (Spec((1000, 592), (0, 1), (32, 32)), "bfloat16", AVX2, (ROWS, ROWS)),  # Whole vectors.
+        (Spec((1000, 608), (0, 1), (32, 48)), "int8", AVX2, (ROWS, ROWS)),  # No tile has them.
+        (Spec((8000, 40), (0, 1), (8, 32)), "int8", AVX2, (PLAIN, ROWS)),  # Short rows.
+        (WINDOWS, "bfloat16", AVX2, (Form.MERGED_TRANSPOSE, ROWS)),
+        (WINDOWS, "float8_e5m2", AVX2, (Form.MERGED_TRANSPOSE, ROWS)),
+        (Spec((4, 41, 41, 48), (1, 2, 3), (8, 8, 48)), "bfloat16", AVX2, (ROWS, ROWS)),
+        (ODD_ROWS, "bfloat16", AVX2, (ROWS, PLAIN)),
+        (ODD_ROWS, "float8_e5m2", INTEL, (ROWS, Form.WORDS)),
+        (RAGGED_PAIRS_OF_14, "bfloat16", AVX2, (ROWS, PLAIN)),
+        (LONG_TILES, "bfloat16", AVX2, (ROWS, JOINED)),
+        (LONG_TILES, "bfloat16", INTEL, (PLAIN, ROWS)),
+        (LONG_TILES, "float8_e5m2", INTEL, (ROWS, ROWS)),
+        (Spec((256, 1000), (0, 1), (8, 64)), "bfloat16", INTEL, (PLAIN, ROWS)),
+        (RAGGED_PANELS, "bfloat16", INTEL, (ROWS, PLAIN)),
+        (RAGGED_PANELS, "uint8", INTEL, (PLAIN, PLAIN)),
+        (RAGGED_PANELS, "uint8", AVX2, (UNROLLED, PLAIN)),
+        (Spec((500, 101, 4), (1, 2), (16, 2)), "uint8", INTEL, (ROWS, PLAIN)),
+        (TALL_PANELS, "float32", AVX2, (ROWS, ROWS)),
+        (TALL_PANELS, "float32", INTEL, (PLAIN, ROWS)),
+        (Spec((2048, 1024), (1, 0), (8, 1), (1, 0)), "float32", AVX2, (PLAIN, ROWS)),
+        (Spec((512, 512), (0, 1), (8, 8)), "float8_e5m2", AVX2, (ROWS, ROWS)),
+        (Spec((256, 640), (0, 1), (8, 24)), "bfloat16", AVX2, (ROWS, ROWS)),  # It divides.
+        (Spec((256, 640), (0, 1), (8, 12)), "bfloat16", AVX2, (ROWS, UNROLLED)),
+        (Spec((20, 4096), (0, 1), (16, 1)), "float32", AVX2, (ROWS, PLAIN)),  # One whole tile.
+        (Spec((1024, 1024), (1, 0), (32, 1), (1, 0)), "float32", AVX2, (ROWS, ROWS)),
+        (TALL_TILES, "float32", AVX2, (PLAIN, PLAIN)),
+        (Spec((4000, 35), (0, 1), (8, 16)), "bfloat16", INTEL, (PLAIN, Form.WORDS)),
+        (Spec((4000, 35), (0, 1), (8, 16)), "float32", INTEL, (PLAIN, PLAIN)),
+        (FEW_TILES, "float32", AVX2, (PLAIN, ROWS)),
     ],
 )
 def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(
-    spec, dtype, avx512, forms, monkeypatch
+    spec, dtype, cpu, forms, monkeypatch
 ):
-    slow_masks, avx512 = avx512 == ON_AMD, bool(avx512)
-    monkeypatch.setattr(native, "has_avx512", lambda: avx512)
-    monkeypatch.setattr(native, "has_slow_masks", lambda: slow_masks)
+    monkeypatch.setattr(native, "cpu", lambda: cpu)
     jax.clear_caches()
     x = random_bits(spec.shape, jnp.dtype(dtype))
     y = spec.pack_at_once(x, x.flat[1])
-    site = Site(("cpu",), has_avx512=avx512, has_slow_masks=slow_masks)
+    site = Site(("cpu",), cpu=cpu)
     for op, form, operand, result in zip(
         operations(spec, x.flat[1]), forms, (x, y), (y, x), strict=True
     ):
@@ -194,7 +193,7 @@ def test_xla_loops_over_the_shape_that_was_asked_for(spec, packs, loops):
     [(WEIGHTS, True, "16,32,9,64"), (PAIRS_IN_SIXES, False, "128,2,80,4,2")],
 )
 def test_xla_keeps_joined_and_unrolled_loops(spec, packs, loops, monkeypatch):
-    monkeypatch.setattr(native, "has_avx512", lambda: False)
+    monkeypatch.setattr(native, "cpu", lambda: AVX2)
     jax.clear_caches()
     assert fusion_shapes(spec, packs) == {loops}
 
@@ -239,7 +238,7 @@ def test_random_layouts_are_right_in_rows(form, monkeypatch):
     assert edges >= 10
 
 
-def where_possible(form, layout, dtype, packs, site):
+def where_possible(form, layout, dtype, packs, cpu):
     loops = Loops.of(layout, packs).nested(Nesting.GROUPS if form is ROWS else Nesting.JOINED)
     if len(loops.axes) < 2 or loops.last.counts_tiles or (form is JOINED and not loops.can_join):
         return None
