@@ -33,6 +33,10 @@ def _run(loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> Form | None:
     if size in (2, tuning.SHORT_RUN):
         if along.stride <= tuning.TILE_SIDE < along.size:
             return Form.ISOLATED_ROWS  # LLVM vectorises across the runs.
+        if cpu.is_newer_amd:
+            if packs:
+                return Form.ISOLATED_JOINED if loops.interleaves_pairs else None
+            return None if _suits_tiles(loops, dtype) else Form.ISOLATED_ROWS
         joins = not cpu.has_avx512 and _gains_by_joining(loops, width, packs)
         return Form.ISOLATED_JOINED if joins else None
     if tuning.SHORT_RUN < size < tuning.TILE_SIDE and cpu.has_fast_masks:
@@ -40,6 +44,14 @@ def _run(loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> Form | None:
     if size == tuning.TILE_SIDE and packs and width < tuning.WORD and cpu_loops.has_tiles(dtype):
         return None  # A tile reads several rows at once.
     return Form.ISOLATED_ROWS
+
+
+def _suits_tiles(loops: Loops, dtype: Any) -> bool:
+    """Whether an unpack of short runs has enough rows for XLA's tiles, or needs no masks there."""
+    *outer, along, run = loops.axes
+    rows = outer[-1].size if outer else tuning.TILE_SIDE
+    is_even = along.stride == rows * run.size or (along.size * along.stride).bit_count() == 1
+    return cpu_loops.has_tiles(dtype) and (rows >= tuning.TILE_SIDE or is_even)
 
 
 def _gains_by_joining(loops: Loops, width: int, packs: bool) -> bool:

@@ -75,6 +75,12 @@ class Loops(NamedTuple):
         return along.stride == 1 and rows.size <= tuning.TILE_SIDE < along.size
 
     @property
+    def interleaves_pairs(self) -> bool:
+        """Whether a few rows take turns, two elements at a time, from end to end."""
+        is_pairs = self.is_run and self.last.size == 2 and self.joined_size <= tuning.TILE_SIDE
+        return is_pairs and self.can_join and self.axes[-3].stride == 2
+
+    @property
     def can_join(self) -> bool:
         """An axis that counts tiles stays apart, because the edges are concatenated along it."""
         return len(self.axes) > 2 and not any(axis.counts_tiles for axis in self.axes[-2:])

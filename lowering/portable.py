@@ -52,7 +52,7 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool, cpu: Cpu) -> Form | No
 def _sweeps_too_many_pages(loops: Loops, width: int, cpu: Cpu) -> bool:
     """Whether each short run would miss the TLB. XLA's own tiles take several from a page."""
     along, run = loops.axes[-2:]
-    if not cpu.has_avx512 and loops.vectorises_last:
+    if not cpu.has_fast_masks and loops.vectorises_last:
         # There, the misses cost less than tiles that come back to each run several times.
         few_tiles = 2 if width > tuning.WORD else 1
         if width == 1 or run.size > few_tiles * tuning.TILE_SIDE:

@@ -21,12 +21,17 @@ def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> 
         if loops.is_run:
             return (_pack_of_runs if packs else _unpack_of_runs)(layout, loops, width)
         return _transposing_pack(layout, loops, width) if packs else None
+    if packs and cpu.is_amd:  # Its masked loads are too slow for these interleaves.
+        if loops.interleaves_pairs and _has_whole_tiles(layout, loops.nested(Nesting.JOINED)):
+            return Form.ISOLATED_JOINED
+        if width < tuning.WORD and _is_short_interleave(loops):
+            return _transposing_pack(layout, loops, width)
     row = math.prod(layout.shape[layout.padded_dims[-1] :])
     if row < tuning.SHORTEST_RAGGED_ROW and (packs or width >= tuning.WORD):
         return None
     if packs:
         return Form.ISOLATED_ROWS if _rows_beat_masks(layout, loops, dtype) else None
-    return _unpack_with_gathers(layout, loops, width)
+    return _unpack_with_gathers(layout, loops, width, cpu)
 
 
 def _pack_of_runs(layout: Layout, loops: Loops, width: int) -> Form | None:
@@ -108,14 +113,18 @@ def _rows_beat_masks(layout: Layout, loops: Loops, dtype: Any) -> bool:
     return size != tuning.SHORT_RUN and _unrolls_runs(loops, width)
 
 
-def _unpack_with_gathers(layout: Layout, loops: Loops, width: int) -> Form | None:
+def _unpack_with_gathers(layout: Layout, loops: Loops, width: int, cpu: Cpu) -> Form | None:
     is_close = loops.is_run or 0 < loops.last.stride * width <= tuning.SHORT_STRIDE
     if loops.vectorises_last and is_close:
         return Form.ISOLATED_ROWS
     shape, permutation = transposition(layout, packs=False)
     has_runs = permutation[-1] == len(shape) - 1 and shape[-1].bit_count() == 1
     is_long = layout.shape[-1] > tuning.TILE_SIDE  # Or LLVM unrolls it, and gathers nothing.
-    return Form.WORDS if has_runs and is_long and word_size(shape[-1], width) > 1 else None
+    if has_runs and is_long and word_size(shape[-1], width) > 1:
+        return Form.WORDS
+    # AMD's cores gather single elements slowly.
+    gains = cpu.is_amd and loops.is_run and layout.shape[-1] > tuning.LONGEST_UNROLLED
+    return Form.ISOLATED_ROWS if gains else None
 
 
 def _has_whole_tiles(layout: Layout, loops: Loops, fewest: int = tuning.FEWEST_WHOLE_TILES) -> bool:
@@ -130,6 +139,13 @@ def _interleaves_whole_tiles(loops: Loops) -> bool:
     # Whole tiles that fill no whole vectors gain only if their rows were tested too.
     fills_vectors = along.size % tuning.TILE_SIDE == 0 or along.size > tuning.LONGEST_UNROLLED
     return bool(loops.tested_dims) and loops.interleaves and (fills_vectors or bool(last.ragged))
+
+
+def _is_short_interleave(loops: Loops) -> bool:
+    """Whether it reads four or eight rows side by side, in whole vectors or halves."""
+    along, last = loops.axes[-2:]
+    has_rows = last.size in (tuning.SHORT_RUN, tuning.TILE_SIDE)
+    return has_rows and along.stride == 1 and (loops.interleaves or along.size.bit_count() == 1)
 
 
 def _is_long_run(loops: Loops) -> bool:
