@@ -17,10 +17,12 @@ from absl import app, flags
 
 from benchmarks import machine
 from benchmarks.cases import Case, random_cases
+from benchmarks.families import real_cases
 from jaxpack._cli.timing import interleaved, jitted_call
 
 _SEED = flags.DEFINE_integer("seed", 0, "Seeds the layouts.")
 _COUNT = flags.DEFINE_integer("count", 100, "How many layouts.", lower_bound=1)
+_REAL = flags.DEFINE_bool("real", False, "Draw only the kinds of layout that models use.")
 _ROUNDS = flags.DEFINE_integer("rounds", 11, "Timing rounds.", lower_bound=1)
 
 _LOSS = 1.1
@@ -36,6 +38,7 @@ def pairs(case: Case) -> Iterator[Pair]:
     dtype, tile = case.dtype, math.prod(case.tiles)
     yield Pair("after elementwise", lambda change, x: change(x * 2 + 1), dtype)
     yield Pair("before elementwise", lambda change, x: jnp.maximum(change(x) + 1, 3), dtype)
+    yield Pair("before a square", lambda change, x: jnp.square(change(x)), dtype)  # No broadcast.
     yield Pair("before a sum", lambda change, x: change(x).sum(-1), dtype)
 
     def rows(y: jax.Array) -> jax.Array:
@@ -55,7 +58,8 @@ def main(argv: Sequence[str]) -> None:
     machine.restart_with_steady_heap()
     jax.config.update("jax_enable_x64", True)
     ratios = collections.defaultdict(list)
-    for case in itertools.islice(random_cases(_SEED.value, 64 << 10, 8 << 20), _COUNT.value):
+    cases = (real_cases if _REAL.value else random_cases)(_SEED.value, 64 << 10, 8 << 20)
+    for case in itertools.islice(cases, _COUNT.value):
         for op, pair in itertools.product(("pack", "unpack"), pairs(case)):
             ratio = _measure(case, op, pair)
             ratios[f"{op} {pair.name}"].append(ratio)

@@ -21,7 +21,8 @@ def is_better_before(other: Any, change: Any) -> bool:
         return False
     loops = Loops.of(layout, packs=True)
     has_long_runs = loops.is_run and loops.last.size >= tuning.LONG_ROW
-    return bool(layout.shape[-1] > tuning.LONGEST_UNROLLED) and not has_long_runs
+    is_vectorised = has_long_runs or loops.interleaves_few_rows
+    return bool(layout.shape[-1] > tuning.LONGEST_UNROLLED) and not is_vectorised
 
 
 def is_better_after(use: Use, change: Any) -> bool:

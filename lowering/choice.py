@@ -12,8 +12,8 @@ import jax
 
 from jaxpack._layout import Layout, format_shape
 from jaxpack.lowering import native, plan, tuning
-from jaxpack.lowering.blocks import LANE
 from jaxpack.lowering.forms import Form, Site
+from jaxpack.lowering.fused_loops import fuses_badly
 from jaxpack.lowering.loop_shapes import Loops
 from jaxpack.lowering.neighbours import Neighbours
 from jaxpack.lowering.portable import portable_form
@@ -103,7 +103,7 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
         return None  # XLA would test for padding at every element of the broadcast.
     if elements <= tuning.MOST_PORTABLE_ELEMENTS:
         return "the array is too small to repay a custom call"
-    if site.neighbours.can_fuse and not _fuses_badly(layout, dtype, packs, site):
+    if site.neighbours.can_fuse and not fuses_badly(layout, dtype, packs, site):
         return "XLA can fuse it with a neighbouring op"
     is_cached = elements * dtype.itemsize <= tuning.MOST_CACHED_BYTES
     if is_cached and _keeps_up_in_cache(layout, dtype, packs, site):
@@ -146,23 +146,6 @@ def _keeps_up_in_cache(layout: Layout, dtype: Any, packs: bool, site: Site) -> b
         return bool((layout.packed_shape if packs else layout.shape)[-1] >= tuning.LONG_ROW)
     is_small = math.prod(layout.packed_shape) <= tuning.MOST_INTERLEAVED_ELEMENTS
     return is_small and layout.pads and loops.interleaves
-
-
-def _fuses_badly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
-    """Whether the loop of an unpack's users would divide at every element, and gather it."""
-    if packs or layout.is_pad_like or site.neighbours is not Neighbours.ELEMENTWISE_USERS:
-        return False
-    tile, width = layout.tile(len(layout.shape) - 1), dtype.itemsize
-    if not 1 < tile <= tuning.LONGEST_SLOW_TILE or layout.shape[-1] <= tuning.LONGEST_UNROLLED:
-        return False
-    is_small = width * math.prod(layout.packed_shape) <= tuning.MOST_FUSED_BYTES
-    shifts = tile.bit_count() == 1
-    if is_small and (shifts or width >= tuning.WORD):
-        return False
-    if site.cpu.has_avx512 or tile * width % LANE:
-        return True
-    # Without AVX-512 LLVM moves tiles of whole lanes well, but of bytes only plain runs.
-    return width == 1 and not (shifts and Loops.of(layout, packs=True).is_run)
 
 
 def _checked_name(name: Any) -> str:

@@ -41,15 +41,15 @@ class Use(NamedTuple):
     place: Place
 
 
-def producer(value: Any, place: Place) -> Any:
-    """The equation that computes `value`, `CONSTANT`, or None for an input."""
+def producer(value: Any, place: Place) -> tuple[Any, Place]:
+    """The equation that computes `value`, `CONSTANT`, or None for an input, and where that is."""
     while isinstance(value, Var):
         eqn = _links(place.jaxpr).producer.get(value)
         if eqn is None:
             if value in place.jaxpr.constvars:
                 break
             if not (caller := place.outside()):
-                return None
+                return None, place
             value, place = caller[1].invars[place.jaxpr.invars.index(value)], caller[0]
         elif eqn.primitive.name in CALLS:
             place = place.inside(eqn)
@@ -57,8 +57,8 @@ def producer(value: Any, place: Place) -> Any:
         elif _is_transparent(eqn):
             value = eqn.invars[0]
         else:
-            return eqn
-    return CONSTANT
+            return eqn, place
+    return CONSTANT, place
 
 
 def uses(value: Any, place: Place) -> Iterator[Use]:

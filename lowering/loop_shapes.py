@@ -75,6 +75,11 @@ class Loops(NamedTuple):
         return along.stride == 1 and rows.size <= tuning.TILE_SIDE < along.size
 
     @property
+    def interleaves_few_rows(self) -> bool:
+        """Whether there are so few that LLVM vectorises the loop even with its neighbours."""
+        return len(self.axes) > 1 and self.interleaves and self.last.size <= tuning.SHORT_RUN
+
+    @property
     def interleaves_pairs(self) -> bool:
         """Whether a few rows take turns, two elements at a time, from end to end."""
         is_pairs = self.is_run and self.last.size == 2 and self.joined_size <= tuning.TILE_SIDE

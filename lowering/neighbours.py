@@ -12,6 +12,7 @@ from jaxpack import _compat
 from jaxpack._algebra import same_bytes
 from jaxpack._op_kinds import CALLS, ELEMENTWISE, LAYOUT_CHANGES, REDUCTIONS
 from jaxpack.lowering import casts, reductions, tuning
+from jaxpack.lowering.cpu_loops import has_tiles
 from jaxpack.lowering.dataflow import CONSTANT, Place, Use, producer, uses
 from jaxpack.lowering.stablehlo import merged_transposition
 
@@ -29,6 +30,7 @@ class Neighbours(enum.Enum):
     UNFUSIBLE = enum.auto()  # They need their operands and results in memory anyway.
     BROADCAST = enum.auto()  # Fused, the op would run again for each copy of its result.
     ELEMENTWISE_USERS = enum.auto()  # XLA would fuse the op into them, and that is all.
+    ELEMENTWISE_PRODUCERS = enum.auto()  # It would fuse them into the op, and that is all.
     FUSIBLE = enum.auto()  # XLA would fuse the op with a neighbour, cancel it, or fold it.
 
     @property
@@ -50,14 +52,16 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     ]
     if users and all(_repeats(use) for use in users):
         return Neighbours.BROADCAST
-    before = producer(eqn.invars[0], place)
+    before, where = producer(eqn.invars[0], place)
     if before is CONSTANT:
         if _compat.embeds_constants():
             return Neighbours.FUSIBLE
         before = None
     is_fused = before and (before.primitive.name in _FUSED_PRODUCERS or _absorbs(before, eqn))
     if is_fused and not (on_cpu and casts.is_better_before(before, eqn)):
-        return Neighbours.FUSIBLE
+        is_last = not any(_fuses_with(use, eqn) for use in users)
+        is_plain = on_cpu and is_last and _is_only_elementwise(before, where)
+        return Neighbours.ELEMENTWISE_PRODUCERS if is_plain else Neighbours.FUSIBLE
     if any(_absorbs(use.eqn, eqn) for use in users):
         return Neighbours.FUSIBLE
     if on_cpu and reductions.is_stored_anyway(eqn, users):
@@ -69,7 +73,9 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
         is_in_loop = any(call.primitive.name not in CALLS for _, call in place.callers)
         is_alone = not (before or all_users or is_in_loop or _has_donated_argument(module))
         return Neighbours.NONE if is_alone else Neighbours.UNFUSIBLE
-    return Neighbours.FUSIBLE if _fuses_further(elementwise) else Neighbours.ELEMENTWISE_USERS
+    if _fuses_further(elementwise) or _keeps_tiles(eqn, elementwise):
+        return Neighbours.FUSIBLE
+    return Neighbours.ELEMENTWISE_USERS
 
 
 def _has_donated_argument(module: mlir.ModuleContext) -> bool:
@@ -102,16 +108,48 @@ def _takes_in(use: Use) -> bool:
     return list(range(use.value.aval.ndim)) not in (orders if is_matrix else [orders[side]])
 
 
+def _fuses_with(use: Use, eqn: Any) -> bool:
+    return use.eqn.primitive.name in ELEMENTWISE or _absorbs(use.eqn, eqn) or _takes_in(use)
+
+
+def _is_only_elementwise(last: Any, place: Place) -> bool:
+    """Whether `last` is, and the fusible ops before it move nothing, apart from broadcasts."""
+    pending = [(last, place)]
+    for eqn, inside in itertools.islice(pending, tuning.LONGEST_CHAIN):
+        name = None if eqn is None or eqn is CONSTANT else eqn.primitive.name
+        if name in ELEMENTWISE:
+            pending += (producer(each, inside) for each in eqn.invars if each.aval.ndim)
+        elif name in LAYOUT_CHANGES or name in _MOVES - {"broadcast_in_dim"}:
+            return False
+    return last.primitive.name in ELEMENTWISE and len(pending) <= tuning.LONGEST_CHAIN
+
+
 def _fuses_further(users: list[Use]) -> bool:
     """Whether a chain of elementwise ops leads on to another fusible op."""
-    pending = list(users)
-    for use in itertools.islice(pending, tuning.LONGEST_CHAIN):
-        name = use.eqn.primitive.name
-        if name in ELEMENTWISE:
-            pending += uses(use.eqn.outvars[0], use.place)
-        elif name in LAYOUT_CHANGES or _takes_in(use):
-            return True
-    return len(pending) > tuning.LONGEST_CHAIN
+    chain = _chain(users)
+    leads_on = (use.eqn.primitive.name in LAYOUT_CHANGES or _takes_in(use) for use in chain)
+    return len(chain) > tuning.LONGEST_CHAIN or any(leads_on)
+
+
+def _keeps_tiles(eqn: Any, users: list[Use]) -> bool:
+    """Whether XLA's one loop can have register tiles. Padding or a broadcast rules them out."""
+    layout = eqn.params["layout"]
+    if not layout.is_static or layout.pads or not has_tiles(eqn.outvars[0].aval.dtype):
+        return False
+    cuts = (layout.tile(dim) for dim, size in enumerate(layout.shape) if layout.tile(dim) < size)
+    if any(tile.bit_count() > 1 for tile in cuts):
+        return False  # Its tiles cannot divide by these.
+    ops = (use.eqn for use in _chain(users) if use.eqn.primitive.name in ELEMENTWISE)
+    return all(each.aval.shape == op.outvars[0].aval.shape for op in ops for each in op.invars)
+
+
+def _chain(users: list[Use]) -> list[Use]:
+    """`users`, and what follows the elementwise ones, until there are too many to look at."""
+    chain = list(users)
+    for use in itertools.islice(chain, tuning.LONGEST_CHAIN):
+        if use.eqn.primitive.name in ELEMENTWISE:
+            chain += uses(use.eqn.outvars[0], use.place)
+    return chain
 
 
 def _repeats(use: Use) -> bool:

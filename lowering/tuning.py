@@ -288,6 +288,8 @@ SHORTEST_UNEVEN_SQUARE = 97
 LONGEST_SLOW_TILE = 64
 # Up to this size a second loop costs more, except for narrow elements in uneven tiles.
 MOST_FUSED_BYTES = 1 << 20
+# In a run of this many elements, LLVM vectorises a pack's test for padding and the ops before it.
+SHORTEST_VECTORISED_RUN = 32
 # Next to a cast from or to elements this many times wider, one more pass is cheap.
 WIDE_CAST = 4
 # Fused into such a cast, an unpack of pixels is slow from this many channels.

@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 
 import jaxpack
+from jaxpack.lowering import native
+from jaxpack.lowering.cpu import Cpu
 from tests.checks import native_calls
 from tests.layouts import needs_native
 
@@ -12,6 +14,7 @@ WIDE_PATCHES = (8, 224, 224, 12), ((1, 2, 3), (16, 16, 12))
 RAGGED = (2000, 1001), ((0, 1), (8, 128))
 PANELS, EXACT_PANELS = (((rows, 1024), (0, 16)) for rows in (1001, 1024))
 SHORT_PANELS = (16001, 32), (0, 16)
+QUADS = (1001, 1024), (0, 4)
 
 
 def widened(x):
@@ -44,7 +47,10 @@ def calls(op, case, dtype, model):
         ("unpack", RAGGED, widened, 0),
     ],
 )
-def test_a_widening_cast_is_fused_unless_its_loop_would_be_slow(op, case, user, expected):
+def test_a_widening_cast_is_fused_unless_its_loop_would_be_slow(
+    op, case, user, expected, monkeypatch
+):
+    monkeypatch.setattr(native, "cpu", Cpu)  # AMD's cores fuse fewer unpacks into any user.
     assert calls(op, case, np.uint8, lambda change, x: user(change(x))) == expected
 
 
@@ -55,6 +61,7 @@ def test_a_widening_cast_is_fused_unless_its_loop_would_be_slow(op, case, user, 
         ("pack", PANELS, 1),
         ("pack", EXACT_PANELS, 0),
         ("pack", SHORT_PANELS, 0),
+        ("pack", QUADS, 0),
         ("pack", RAGGED, 0),
         ("unpack", PANELS, 0),
     ],

@@ -116,25 +116,6 @@ class AutoTest(parameterized.TestCase):
     def test_other_neighbours_do_not(self, function, operand):
         assert native_calls(function, operand) == 1
 
-    @parameterized.named_parameters(
-        ("whole_lanes", SHAPE, np.float32, ((0, 1), (16, 16)), 1, 0),
-        ("odd_tile", SHAPE, np.float32, ((0, 1), (14, 14)), 1, 1),
-        ("run_of_bytes", (2000, 1001), np.int8, ((0, 1), (16, 16)), 1, 0),
-        ("uneven_run_of_bytes", (2000, 1001), np.int8, ((0, 1), (16, 48)), 1, 1),
-        ("strided_bytes", (2000, 1001), np.int8, ((1, 0), (16, 4)), 1, 1),
-        ("long_tile", SHAPE, np.float32, ((0, 1), (8, 128)), 0, 0),
-        ("unrolled_row", (16000, 60), np.float32, ((0, 1), (14, 14)), 0, 0),
-        ("small_and_wide", (400, 401), np.float32, ((0, 1), (14, 14)), 0, 0),
-        ("small_power_of_two", (400, 401), np.int8, ((1, 0), (16, 4)), 0, 0),
-        ("small_and_narrow", (400, 401), np.int8, ((0, 1), (14, 14)), 1, 1),
-    )
-    def test_an_unpack_that_fuses_badly_gets_the_kernel(self, shape, dtype, layout, avx512, other):
-        tiling = jaxpack.Tiling(*layout)
-        y = jax.ShapeDtypeStruct(tiling.packed_shape(shape), dtype)
-        for cpu, calls in ((Cpu(narrowest_permute=1), avx512), (Cpu(), other)):
-            with mock.patch.object(native, "cpu", return_value=cpu):
-                assert native_calls(lambda y: tiling.unpack(y, shape) + 1, y) == calls
-
     @mock.patch.object(native, "cpu", Cpu)
     def test_without_masks_a_narrow_pad_in_long_runs_gets_the_kernel(self):
         x = jax.ShapeDtypeStruct((512, 251), np.uint8)

@@ -1,0 +1,61 @@
+"""Where XLA's one loop for an op and its elementwise neighbours is slower than two passes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+
+from jaxpack._layout import Layout
+from jaxpack.lowering import tuning
+from jaxpack.lowering.blocks import LANE
+from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.forms import Site
+from jaxpack.lowering.loop_shapes import Loops
+from jaxpack.lowering.neighbours import Neighbours
+
+
+def fuses_badly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
+    if layout.shape[-1] <= tuning.LONGEST_UNROLLED:
+        return False  # The pass of its own would be unrolled, and not vectorised either.
+    if packs:
+        follows = site.neighbours is Neighbours.ELEMENTWISE_PRODUCERS
+        return follows and _rounds_each_element(layout, dtype)
+    leads = site.neighbours is Neighbours.ELEMENTWISE_USERS
+    return leads and _gathers_each_element(layout, dtype.itemsize, site.cpu)
+
+
+def _rounds_each_element(layout: Layout, dtype: Any) -> bool:
+    """Whether a pack's test for padding keeps LLVM from vectorising narrow floats' arithmetic."""
+    is_narrow = dtype.itemsize < tuning.WORD and jnp.issubdtype(dtype, jnp.floating)
+    if not (is_narrow and layout.pads) or _is_small(layout, dtype.itemsize):
+        return False
+    loops = Loops.of(layout, packs=True)
+    if loops.is_run:
+        return loops.last.size < tuning.SHORTEST_VECTORISED_RUN
+    return not loops.interleaves_few_rows
+
+
+def _gathers_each_element(layout: Layout, width: int, cpu: Cpu) -> bool:
+    """Whether the loop of an unpack's users would divide at every element, or stride."""
+    if layout.is_pad_like:
+        return False
+    tile, is_small = layout.tile(len(layout.shape) - 1), _is_small(layout, width)
+    loops = Loops.of(layout, packs=True)
+    if not 1 < tile <= tuning.LONGEST_SLOW_TILE:
+        moves_rows = loops.is_run and loops.last.size >= layout.shape[-1]
+        deinterleaves = 1 < Loops.of(layout, packs=False).last.stride <= tuning.TILE_SIDE
+        # These cores gather slowly, and copy fast.
+        return cpu.is_newer_amd and not (is_small or moves_rows or deinterleaves)
+    shifts = tile.bit_count() == 1
+    if is_small and (shifts or width >= tuning.WORD):
+        return False
+    if cpu.has_avx512 or tile * width % LANE:
+        return True
+    # Without AVX-512 LLVM moves tiles of whole lanes well, but of bytes only plain runs.
+    return width == 1 and not (shifts and loops.is_run)
+
+
+def _is_small(layout: Layout, width: int) -> bool:
+    return bool(width * math.prod(layout.packed_shape) <= tuning.MOST_FUSED_BYTES)

@@ -1,0 +1,110 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxpack
+from jaxpack.lowering import native
+from jaxpack.lowering.cpu import ZEN_5, Cpu
+from tests.checks import assert_same_bits, native_calls
+from tests.layouts import needs_native
+from tests.oracle import Spec
+
+pytestmark = needs_native
+
+INTEL, AVX2, AMD = Cpu(narrowest_permute=1), Cpu(), Cpu(1, ZEN_5)
+SHAPE, EXACT = (1000, 1001), (1024, 1024)
+PANELS = jaxpack.Tiling((0, 1), (16, 1))
+
+
+def pack(x, tiling=PANELS):
+    return tiling.pack(x, padding_value=0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "layout", "calls"),
+    [
+        pytest.param(SHAPE, np.float32, ((0, 1), (16, 16)), (1, 0, 1), id="whole lanes"),
+        pytest.param(SHAPE, np.float32, ((0, 1), (14, 14)), (1, 1, 1), id="odd tile"),
+        pytest.param((2000, 1001), np.int8, ((0, 1), (16, 16)), (1, 0, 1), id="run of bytes"),
+        pytest.param((2000, 1001), np.int8, ((0, 1), (16, 48)), (1, 1, 1), id="uneven run"),
+        pytest.param((2000, 1001), np.int8, ((1, 0), (16, 4)), (1, 1, 1), id="strided bytes"),
+        pytest.param(SHAPE, np.float32, ((0, 1), (8, 128)), (0, 0, 1), id="long tile"),
+        pytest.param(SHAPE, np.float32, ((0, 1), (16, 1)), (0, 0, 1), id="panels"),
+        pytest.param(SHAPE, np.float32, ((0, 1), (4, 1)), (0, 0, 0), id="few rows"),
+        pytest.param((999, 8, 128), np.float32, ((0, 2), (16, 128)), (0, 0, 0), id="whole rows"),
+        pytest.param((16000, 60), np.float32, ((0, 1), (14, 14)), (0, 0, 0), id="unrolled row"),
+        pytest.param((400, 401), np.float32, ((0, 1), (14, 14)), (0, 0, 0), id="small and wide"),
+        pytest.param((400, 401), np.float32, ((0, 1), (16, 1)), (0, 0, 0), id="small panels"),
+        pytest.param((400, 401), np.int8, ((1, 0), (16, 4)), (0, 0, 0), id="small power of two"),
+        pytest.param((400, 401), np.int8, ((0, 1), (14, 14)), (1, 1, 1), id="small and narrow"),
+    ],
+)
+def test_an_unpack_that_fuses_badly_gets_the_kernel(shape, dtype, layout, calls, monkeypatch):
+    tiling = jaxpack.Tiling(*layout)
+    y = jax.ShapeDtypeStruct(tiling.packed_shape(shape), dtype)
+    for cpu, expected in zip((INTEL, AVX2, AMD), calls, strict=True):
+        monkeypatch.setattr(native, "cpu", lambda cpu=cpu: cpu)
+        assert native_calls(lambda y: tiling.unpack(y, shape) + 1, y) == expected
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "tile", "user", "calls"),
+    [
+        (EXACT, np.float32, 16, lambda x, other: x + other, 0),
+        (EXACT, np.float32, 16, lambda x, other: jnp.tanh(x).astype(jnp.bfloat16), 0),
+        (EXACT, np.float32, 16, lambda x, other: x + other[0], 1),
+        (EXACT, np.float32, 16, lambda x, other: (x + other) * 2, 1),
+        (SHAPE, np.float32, 16, lambda x, other: x + other, 1),
+        ((1008, 1008), np.float32, 14, lambda x, other: x + other, 1),
+        ((2048, 1024), jnp.float8_e5m2, 16, lambda x, other: x + other, 1),
+    ],
+)
+def test_it_stays_fused_where_xla_keeps_its_tiles(shape, dtype, tile, user, calls, monkeypatch):
+    monkeypatch.setattr(native, "cpu", lambda: INTEL)
+    tiling = jaxpack.Tiling((0, 1), (tile, tile))
+    y, other = (jax.ShapeDtypeStruct(each, dtype) for each in (tiling.packed_shape(shape), shape))
+    assert native_calls(lambda y, other: user(tiling.unpack(y, shape), other), y, other) == calls
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "layout", "calls"),
+    [
+        (SHAPE, jnp.bfloat16, ((0, 1), (16, 1)), 1),
+        (SHAPE, jnp.float16, ((0, 1), (16, 16)), 1),
+        ((2000, 1001), jnp.float8_e5m2, ((0, 1), (8, 8)), 1),
+        pytest.param(SHAPE, np.float32, ((0, 1), (16, 1)), 0, id="wide"),
+        pytest.param(SHAPE, np.int16, ((0, 1), (16, 1)), 0, id="integers"),
+        pytest.param(EXACT, jnp.bfloat16, ((0, 1), (16, 1)), 0, id="exact"),
+        pytest.param((400, 401), jnp.bfloat16, ((0, 1), (16, 16)), 0, id="small"),
+        pytest.param(SHAPE, jnp.bfloat16, ((0, 1), (32, 32)), 0, id="long runs"),
+        pytest.param((1001, 1024), jnp.bfloat16, ((1, 0), (16, 2)), 0, id="few rows"),
+        pytest.param((16001, 60), jnp.bfloat16, ((0, 1), (16, 1)), 0, id="unrolled row"),
+    ],
+)
+def test_a_ragged_pack_of_narrow_floats_leaves_their_arithmetic_apart(shape, dtype, layout, calls):
+    x, tiling = jax.ShapeDtypeStruct(shape, dtype), jaxpack.Tiling(*layout)
+    assert native_calls(lambda x: pack(x * 2, tiling), x) == calls
+
+
+@pytest.mark.parametrize(
+    ("model", "calls"),
+    [
+        pytest.param(lambda x: pack(jax.nn.gelu(x * jnp.sort(x[0]) + 1)), 1, id="a scale"),
+        pytest.param(lambda x: pack(jax.jit(jnp.tanh)(x)).reshape(-1, 16) @ x[:16], 1, id="matmul"),
+        pytest.param(lambda x: pack(x * 2) + 1, 0, id="a fusible user"),
+        pytest.param(lambda x: pack(x * 2).sum(0), 0, id="a reduction"),
+        pytest.param(lambda x: pack(jnp.flip(x) * 2), 0, id="a move"),
+        pytest.param(lambda x: pack(jnp.full(SHAPE, 2, x.dtype)), 0, id="a broadcast"),
+        pytest.param(lambda x: pack(PANELS.unpack(pack(x), SHAPE) * 2), 0, id="its inverse"),
+    ],
+)
+def test_it_does_so_only_if_nothing_else_could_fuse(model, calls):
+    assert native_calls(model, jax.ShapeDtypeStruct(SHAPE, jnp.bfloat16)) == calls
+
+
+def test_the_two_passes_give_the_values_of_one():
+    x = np.random.default_rng(0).normal(size=SHAPE).astype(jnp.bfloat16)
+    expected = Spec(SHAPE, (0, 1), (16, 1)).pack_at_once(-x, 0)
+    assert native_calls(lambda x: pack(-x), x) == 1
+    assert_same_bits(jax.jit(lambda x: pack(-x))(x), expected)
