@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Sequence
 
 from jaxpack.lowering import boxes, tuning
@@ -40,7 +41,19 @@ def direct_order(block: Block, carving: Carving, width: int, packs: bool, cpu: C
 
 
 def loops_around(block: Block, carving: Carving, width: int, order: Order) -> list[Loop]:
-    """The free loops of `carving`, innermost first."""
+    """The free loops of `carving`, innermost first. Steps that fill no tile are left over."""
+    loops = _tiled(block, carving.copy(), width, order)
+    for whole in list(carving.free):
+        steps = range(whole.write, whole.write * whole.size, whole.write)
+        parts = [loop for loop in loops if loop.write in steps]
+        if len(parts) == 1:  # No other loop came between its parts, so it needs no cut.
+            loops[loops.index(parts[0])] = whole
+        else:
+            carving.leave_over(whole, whole.size - math.prod(part.size for part in parts))
+    return loops
+
+
+def _tiled(block: Block, carving: Carving, width: int, order: Order) -> list[Loop]:
     if order is Order.SHORTER_STREAM:
         return _around_whole_lines(carving, width, block.streams)
     if order in (Order.READ_ROWS, Order.WRITTEN_ROWS):

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 
-#include "plan.h"
-
 namespace jaxpack {
 namespace {
 
 bool HasDensePieces(const Nest& nest, int64_t ways) {
   const int64_t* piece = nest.pieces.data;
-  const Wide size = std::max<int64_t>(kLane, nest.rows.size * nest.width);
+  const int64_t size = std::max<int64_t>(kLane, nest.rows.size * nest.width);
   for (int64_t at = 0; at < nest.length; at += kLane) {
-    const Wide first = Wide{std::min(at, nest.length - kLane)} * nest.rows.size;
+    const int64_t first = std::min(at, nest.length - kLane) * nest.rows.size;
     for (int64_t i = 0; i < ways; ++i) {
       if (*piece++ != first + i * size) return false;
     }
@@ -22,7 +20,7 @@ bool HasDensePieces(const Nest& nest, int64_t ways) {
 bool HasPairedPieces(const Nest& nest, int64_t ways) {
   if (ways % 2) return false;
   for (int64_t i = 0; i < nest.pieces.size; i += 2) {
-    if (Wide{nest.pieces.data[i]} + kLane != nest.pieces.data[i + 1]) return false;
+    if (nest.pieces.data[i] + kLane != nest.pieces.data[i + 1]) return false;
   }
   return true;
 }
@@ -33,7 +31,7 @@ bool IsTall(const Nest& nest, int64_t ways) {
   for (int64_t first = 0; first < nest.pieces.size; first += ways) {
     const int64_t* lane = nest.pieces.data + first;
     for (int64_t i = 1; i < ways; ++i) {
-      if (Wide{lane[i]} - lane[i - 1] != column) return false;
+      if (lane[i] - lane[i - 1] != column) return false;
     }
   }
   return true;
@@ -43,7 +41,7 @@ bool IsTall(const Nest& nest, int64_t ways) {
 // set may overlap the one before it.
 template <typename F>
 bool RepeatsDoubling(F offset, int64_t count, int64_t side) {
-  auto gap = [&](int64_t from, int64_t to) { return Wide{offset(to)} - offset(from); };
+  auto gap = [&](int64_t from, int64_t to) { return offset(to) - offset(from); };
   for (int64_t i = 1; i < side; ++i) {
     if (gap(i & (i - 1), i) != gap(0, i & -i)) return false;
   }
@@ -66,9 +64,8 @@ int AlikePasses(const Nest& nest) {
   if (!RepeatsDoubling(column, columns, 2 * per_lane)) return 0;
   int heights = 0;
   for (int height = 2; height <= std::min<int64_t>(rows.size, 1 << kMostDoublings); height *= 2) {
-    if (RepeatsDoubling([&](int64_t i) { return rows.data[i]; }, rows.size, height)) {
-      heights += height;
-    }
+    if (!RepeatsDoubling([&](int64_t i) { return rows.data[i]; }, rows.size, height)) break;
+    heights += height;
   }
   return heights;
 }

@@ -7,7 +7,8 @@
 
 namespace jaxpack {
 
-// Sets the fields that describe them. The tables must have the right sizes.
+// Sets the fields that describe them. Here and below, the tables' sizes and offsets must have been
+// checked. This runs on every call, and a small array is moved in a few microseconds.
 void FindNetworkPatterns(Nest& nest);
 
 // Whether offset i is the sum of those at the bits of i.

@@ -50,14 +50,13 @@ struct Reach {
 
 // The end of the furthest `span` bytes that a table points at, or -1.
 Wide TableEnd(Table table, Wide span, bool has_padding_rows) {
-  Wide end = 0;
+  int64_t least = 0, most = kPaddingRow;
   for (int64_t i = 0; i < table.size; ++i) {
-    int64_t offset = table.data[i];
-    if (has_padding_rows && offset == kPaddingRow) continue;
-    if (offset < 0) return -1;
-    end = std::max(end, offset + span);
+    least = std::min(least, table.data[i]);
+    most = std::max(most, table.data[i]);
   }
-  return end;
+  if (least < (has_padding_rows ? kPaddingRow : 0) || most > kMaxWord) return -1;
+  return most == kPaddingRow ? 0 : most + span;
 }
 
 bool MeasureNetwork(Nest& nest, Reach& reach) {
@@ -69,6 +68,7 @@ bool MeasureNetwork(Nest& nest, Reach& reach) {
   const Wide rows_end = TableEnd(nest.rows, nest.length, true);
   const Wide pieces_end =
       TableEnd(nest.pieces, kLane + (nest.rows.size - ways) * width, false);
+  if (rows_end < 0 || pieces_end < 0) return false;
   const int64_t padded = std::count(nest.rows.data, nest.rows.data + nest.rows.size, kPaddingRow);
   nest.has_padding_rows = padded > 0;
   FindNetworkPatterns(nest);
@@ -77,7 +77,7 @@ bool MeasureNetwork(Nest& nest, Reach& reach) {
   } else {
     reach = {pieces_end, rows_end, Wide{nest.length} * (nest.rows.size - padded)};
   }
-  return rows_end >= 0 && pieces_end >= 0;
+  return true;
 }
 
 bool MeasureGather(const Nest& nest, Reach& reach) {
