@@ -35,7 +35,7 @@ class Hint(enum.IntFlag):
 
 def prefetched_sides(block: Block, moved: int, cpu: Cpu, is_relayed: bool) -> Hint:
     """For a plan that moves `moved` bytes in all."""
-    if moved <= tuning.L2_CACHE:
+    if moved <= (tuning.NEWER_AMD_L2_CACHE if cpu.is_newer_amd else tuning.L2_CACHE):
         return Hint(0)
     if cpu.is_older_amd and (block.is_network or is_relayed) and moved <= tuning.SURELY_CACHED:
         return Hint(0)  # It is short of instructions, not of lines.

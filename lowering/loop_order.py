@@ -10,7 +10,7 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
-from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.short_rows import is_short
 
 
@@ -28,7 +28,7 @@ class Order(enum.Enum):
 def direct_order(block: Block, carving: Carving, width: int, packs: bool, cpu: Cpu) -> Order:
     """For a block that neither relays nor streams."""
     unpacked: Side = "read" if packs else "write"
-    if cpu.is_older_amd and _gains_by_whole_rows(block, carving, width, unpacked):
+    if _gains_by_whole_rows(block, carving, width, unpacked, cpu):
         return Order.READ_ROWS if packs else Order.WRITTEN_ROWS
     if block.is_zip:
         return Order.SHORTER_STREAM
@@ -81,29 +81,40 @@ def _take_loops_within_lines(carving: Carving, most_bytes: int) -> None:
         carving.take(loop, most_bytes // loop.read, "read")
 
 
-def _gains_by_whole_rows(block: Block, carving: Carving, width: int, side: Side) -> bool:
+def _gains_by_whole_rows(block: Block, carving: Carving, width: int, side: Side, cpu: Cpu) -> bool:
     """Whether the rows of `side` are long, and the few that move together stay in the L1 cache."""
     size = width * carving.box.points()
-    if block.kind is Kind.RUN:
-        writes_parts = side == "write" and block.length < tuning.CACHE_LINE
-        least = tuning.LARGEST_CACHED_RESULT if writes_parts else tuning.SMALLEST_SWEPT_RUNS
-        if not 0 < block.length <= tuning.LONGEST_SWEPT_RUN or size < least:
-            return False
-    elif not block.is_zip or size < tuning.L2_CACHE:
+    if size < _smallest_swept(block, side, cpu):
         return False
     trial = carving.copy()
     _take_stretch(block, trial, width, side)
-    if len(trial.taken) > len(carving.taken) + 1:
-        return False  # The kernel keeps only two loops in registers.
     along = trial.next_loop(side, trial.span(side, width), tuning.STREAM_GAP)
     if along is None or along.size < tuning.SHORTEST_SWEEP:
         return False
+    if boxes.crowding(boxes.offsets(trial.taken, side)) > tuning.CACHE_WAYS:
+        return False
+    is_scattered = getattr(along, boxes.OTHER_SIDE[side]) >= tuning.SCATTERED_STRETCHES
+    if block.kind is Kind.PERMUTE:
+        return bool(is_scattered)  # Or the other side is one stream, and better followed.
+    if len(trial.taken) > len(carving.taken) + 1:
+        return False  # The kernel keeps only two loops in registers.
     # Two such zips fill all the rows, so each step would fetch just two lines from a new page.
     moves_in_pairs = 2 * len(block.rows) == tuning.MOST_ZIPPED_ROWS
-    is_scattered = getattr(along, boxes.OTHER_SIDE[side]) >= tuning.SCATTERED_STRETCHES
-    if moves_in_pairs and is_scattered and size > tuning.LARGEST_CACHED_RESULT:
-        return False
-    return boxes.crowding(boxes.offsets(trial.taken, side)) <= tuning.CACHE_WAYS
+    return not (moves_in_pairs and is_scattered and size > tuning.LARGEST_CACHED_RESULT)
+
+
+def _smallest_swept(block: Block, side: Side, cpu: Cpu) -> float:
+    """The bytes from which a box of such blocks may gain by whole rows."""
+    if block.kind is Kind.PERMUTE and cpu.amd_family >= ZEN_5:
+        shares_lines = block.length < tuning.CACHE_LINE
+        if shares_lines or len(block.rows) < tuning.SWEPT_ROWS:
+            return tuning.L2_CACHE
+    if cpu.is_older_amd and block.is_zip:
+        return tuning.L2_CACHE
+    if cpu.is_older_amd and block.kind is Kind.RUN and 0 < block.length <= tuning.LONGEST_SWEPT_RUN:
+        writes_parts = side == "write" and block.length < tuning.CACHE_LINE
+        return tuning.LARGEST_CACHED_RESULT if writes_parts else tuning.SMALLEST_SWEPT_RUNS
+    return math.inf
 
 
 def _along_rows(block: Block, carving: Carving, width: int, side: Side) -> list[Loop]:

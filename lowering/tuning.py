@@ -6,6 +6,7 @@ CACHE_SETS = 64
 CACHE_WAYS = 8
 # Copies up to this size find their lines in the L2 cache without prefetching.
 L2_CACHE = 512 << 10
+NEWER_AMD_L2_CACHE = 1 << 20
 # The L3 cache of an AMD core. An operand and a result that need more push each other out.
 L3_CACHE = 32 << 20
 

@@ -24,6 +24,7 @@ def test_only_large_arrays_prefetch_and_newer_cores_only_larger_ones_on_both_sid
         return [first_hints(spec, cpu) & BOTH for cpu in (PLAIN, PERMUTING, STREAMING)]
 
     assert not any(sides(64))
+    assert sides(256) == [BOTH, Hint.WRITES, 0]
     assert sides(1024) == [BOTH, Hint.WRITES, Hint.READS]
     assert sides(3072) == [BOTH] * 3
 

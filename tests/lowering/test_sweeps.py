@@ -2,8 +2,17 @@ import numpy as np
 import pytest
 
 from jaxpack.lowering import plan
+from jaxpack.lowering.blocks import Kind
+from jaxpack.lowering.cpu import ZEN_4, Cpu
 from tests.layouts import needs_native
-from tests.lowering.kernel_cases import AMD_AVX2, PLAIN, assert_right_by, interior
+from tests.lowering.kernel_cases import (
+    AMD_AVX2,
+    PLAIN,
+    STREAMING,
+    assert_right_by,
+    interior,
+    layout_of,
+)
 from tests.oracle import Spec
 
 RUNS = Spec((1024, 2091), (1, 0), (32, 1), (1, 0))
@@ -49,6 +58,23 @@ def test_runs_that_write_parts_of_lines_are_swept_only_beyond_8_mb():
 )
 def test_other_runs_keep_the_order_of_the_result(spec):
     assert interior(spec, 4, True, AMD_AVX2).loops == interior(spec, 4, True, PLAIN).loops
+
+
+@pytest.mark.parametrize("packs", [True, False])
+def test_zen_5_sweeps_the_permutes_of_narrow_panels_that_lie_far_apart(packs):
+    def is_swept(spec):
+        nests = [interior(spec, 4, packs, cpu) for cpu in (STREAMING, Cpu(1, ZEN_4))]
+        assert all(nest.block.kind is Kind.PERMUTE for nest in nests)
+        return nests[0].loops != nests[1].loops
+
+    assert is_swept(Spec((1024, 1608), (1, 0), (8, 1), (1, 0)))
+    assert not is_swept(Spec((1024, 1608), (0, 1), (32, 8)))
+    assert not is_swept(Spec((128, 808), (1, 0), (8, 1), (1, 0)))
+
+
+def test_a_loop_that_no_other_comes_between_leaves_no_steps_over():
+    (nest,) = plan.nests(layout_of(Spec((512, 37 * 16), (0, 1), (4, 1))), 4, True, STREAMING)
+    assert nest.moved == 512 * 37 * 16 * 4
 
 
 @needs_native
