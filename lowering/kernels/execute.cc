@@ -13,6 +13,8 @@ namespace {
 
 // Each claim starts every nest again. After more tasks, an edge would not find its lines in cache.
 constexpr int64_t kMostTasksAtOnce = 16;
+// About as long as a last task takes. A system call would add a tenth to a small array's time.
+constexpr int64_t kLooksBeforeYielding = 1 << 13;
 
 void Relay(const Part& part, const Buffers& buffers, const SimdLevel& simd, int64_t begin,
            int64_t end) {
@@ -81,7 +83,9 @@ class Job {
   }
 
   void Wait() const {
-    while (unfinished_ > 0) std::this_thread::yield();
+    for (int64_t looks = 0; unfinished_ > 0; ++looks) {
+      if (looks > kLooksBeforeYielding) std::this_thread::yield();
+    }
   }
 
  private:
