@@ -60,7 +60,7 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     is_fused = before and (before.primitive.name in _FUSED_PRODUCERS or _absorbs(before, eqn))
     if is_fused and not (on_cpu and casts.is_better_before(before, eqn)):
         is_last = not any(_fuses_with(use, eqn) for use in users)
-        is_plain = on_cpu and is_last and _is_only_elementwise(before, where)
+        is_plain = on_cpu and is_last and _can_run_apart(before, where)
         return Neighbours.ELEMENTWISE_PRODUCERS if is_plain else Neighbours.FUSIBLE
     if any(_absorbs(use.eqn, eqn) for use in users):
         return Neighbours.FUSIBLE
@@ -112,16 +112,25 @@ def _fuses_with(use: Use, eqn: Any) -> bool:
     return use.eqn.primitive.name in ELEMENTWISE or _absorbs(use.eqn, eqn) or _takes_in(use)
 
 
-def _is_only_elementwise(last: Any, place: Place) -> bool:
-    """Whether `last` is, and the fusible ops before it move nothing, apart from broadcasts."""
-    pending = [(last, place)]
-    for eqn, inside in itertools.islice(pending, tuning.LONGEST_CHAIN):
+def _can_run_apart(last: Any, place: Place) -> bool:
+    """Whether `last` ends a chain of elementwise ops that would be one plain loop of their own.
+
+    Without a broadcast they would get register tiles, which are slow for odd shapes.
+    """
+    chain, broadcasts = [(last, place)], False
+    for eqn, inside in itertools.islice(chain, tuning.LONGEST_CHAIN):
         name = None if eqn is None or eqn is CONSTANT else eqn.primitive.name
         if name in ELEMENTWISE:
-            pending += (producer(each, inside) for each in eqn.invars if each.aval.ndim)
+            broadcasts |= _broadcasts(eqn)
+            chain += (producer(each, inside) for each in eqn.invars if each.aval.ndim)
         elif name in LAYOUT_CHANGES or name in _MOVES - {"broadcast_in_dim"}:
             return False
-    return last.primitive.name in ELEMENTWISE and len(pending) <= tuning.LONGEST_CHAIN
+    return broadcasts and len(chain) <= tuning.LONGEST_CHAIN
+
+
+def _broadcasts(elementwise: Any) -> bool:
+    shape = elementwise.outvars[0].aval.shape
+    return any(operand.aval.shape != shape for operand in elementwise.invars)
 
 
 def _fuses_further(users: list[Use]) -> bool:
@@ -140,7 +149,7 @@ def _keeps_tiles(eqn: Any, users: list[Use]) -> bool:
     if any(tile.bit_count() > 1 for tile in cuts):
         return False  # Its tiles cannot divide by these.
     ops = (use.eqn for use in _chain(users) if use.eqn.primitive.name in ELEMENTWISE)
-    return all(each.aval.shape == op.outvars[0].aval.shape for op in ops for each in op.invars)
+    return not any(map(_broadcasts, ops))
 
 
 def _chain(users: list[Use]) -> list[Use]:

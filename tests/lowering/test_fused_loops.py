@@ -91,7 +91,8 @@ def test_a_ragged_pack_of_narrow_floats_leaves_their_arithmetic_apart(shape, dty
     ("model", "calls"),
     [
         pytest.param(lambda x: pack(jax.nn.gelu(x * jnp.sort(x[0]) + 1)), 1, id="a scale"),
-        pytest.param(lambda x: pack(jax.jit(jnp.tanh)(x)).reshape(-1, 16) @ x[:16], 1, id="matmul"),
+        pytest.param(lambda x: pack(jax.nn.relu(x)).reshape(-1, 16) @ x[:16], 1, id="matmul"),
+        pytest.param(lambda x: pack(-x), 0, id="no broadcast"),
         pytest.param(lambda x: pack(x * 2) + 1, 0, id="a fusible user"),
         pytest.param(lambda x: pack(x * 2).sum(0), 0, id="a reduction"),
         pytest.param(lambda x: pack(jnp.flip(x) * 2), 0, id="a move"),
@@ -105,6 +106,6 @@ def test_it_does_so_only_if_nothing_else_could_fuse(model, calls):
 
 def test_the_two_passes_give_the_values_of_one():
     x = np.random.default_rng(0).normal(size=SHAPE).astype(jnp.bfloat16)
-    expected = Spec(SHAPE, (0, 1), (16, 1)).pack_at_once(-x, 0)
-    assert native_calls(lambda x: pack(-x), x) == 1
-    assert_same_bits(jax.jit(lambda x: pack(-x))(x), expected)
+    expected = Spec(SHAPE, (0, 1), (16, 1)).pack_at_once(x + x, 0)
+    assert native_calls(lambda x: pack(x * 2), x) == 1
+    assert_same_bits(jax.jit(lambda x: pack(x * 2))(x), expected)
