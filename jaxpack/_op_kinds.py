@@ -19,6 +19,12 @@ REDUCTIONS = frozenset(
 
 RESHAPES = frozenset({"reshape", "squeeze"})
 
+# Each only rearranges elements, and can fuse with its neighbours.
+MOVES = frozenset(
+    {"broadcast_in_dim", "concatenate", "dynamic_slice", "gather", "pad", "rev", "slice", "split"}
+    | {"transpose"}
+)
+
 # Each runs one jaxpr once, on its own operands in order.
 CALLS = frozenset(
     {

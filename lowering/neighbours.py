@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import enum
-import itertools
 from typing import Any
 
 from jax.interpreters import mlir
 
 from jaxpack import _compat
 from jaxpack._algebra import same_bytes
-from jaxpack._op_kinds import CALLS, ELEMENTWISE, LAYOUT_CHANGES, REDUCTIONS
+from jaxpack._op_kinds import CALLS, ELEMENTWISE, LAYOUT_CHANGES, MOVES, REDUCTIONS
 from jaxpack.lowering import casts, reductions, tuning
-from jaxpack.lowering.cpu_loops import has_tiles
+from jaxpack.lowering.chains import can_run_apart, chain_from, keeps_tiles
 from jaxpack.lowering.dataflow import CONSTANT, Place, Use, producer, uses
 from jaxpack.lowering.stablehlo import merged_transposition
 
-_MOVES = frozenset(
-    {"broadcast_in_dim", "concatenate", "dynamic_slice", "gather", "pad", "rev", "slice", "split"}
-    | {"transpose"}
-)
-_FUSED_PRODUCERS = ELEMENTWISE | _MOVES | {"iota"}
-_FUSED_USERS = _MOVES | REDUCTIONS | {"conv_general_dilated", "dynamic_update_slice"}
+_FUSED_PRODUCERS = ELEMENTWISE | MOVES | {"iota"}
+_FUSED_USERS = MOVES | REDUCTIONS | {"conv_general_dilated", "dynamic_update_slice"}
 _DONATION_MARKS = ("jax.buffer_donor", "tf.aliasing_output")
 
 
@@ -60,7 +55,7 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     is_fused = before and (before.primitive.name in _FUSED_PRODUCERS or _absorbs(before, eqn))
     if is_fused and not (on_cpu and casts.is_better_before(before, eqn)):
         is_last = not any(_fuses_with(use, eqn) for use in users)
-        is_plain = on_cpu and is_last and _can_run_apart(before, where)
+        is_plain = on_cpu and is_last and can_run_apart(before, where)
         return Neighbours.ELEMENTWISE_PRODUCERS if is_plain else Neighbours.FUSIBLE
     if any(_absorbs(use.eqn, eqn) for use in users):
         return Neighbours.FUSIBLE
@@ -73,7 +68,7 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
         is_in_loop = any(call.primitive.name not in CALLS for _, call in place.callers)
         is_alone = not (before or all_users or is_in_loop or _has_donated_argument(module))
         return Neighbours.NONE if is_alone else Neighbours.UNFUSIBLE
-    if _fuses_further(elementwise) or _keeps_tiles(eqn, elementwise):
+    if _fuses_further(elementwise) or keeps_tiles(eqn, elementwise):
         return Neighbours.FUSIBLE
     return Neighbours.ELEMENTWISE_USERS
 
@@ -112,53 +107,11 @@ def _fuses_with(use: Use, eqn: Any) -> bool:
     return use.eqn.primitive.name in ELEMENTWISE or _absorbs(use.eqn, eqn) or _takes_in(use)
 
 
-def _can_run_apart(last: Any, place: Place) -> bool:
-    """Whether `last` ends a chain of elementwise ops that would be one plain loop of their own.
-
-    Without a broadcast they would get register tiles, which are slow for odd shapes.
-    """
-    chain, broadcasts = [(last, place)], False
-    for eqn, inside in itertools.islice(chain, tuning.LONGEST_CHAIN):
-        name = None if eqn is None or eqn is CONSTANT else eqn.primitive.name
-        if name in ELEMENTWISE:
-            broadcasts |= _broadcasts(eqn)
-            chain += (producer(each, inside) for each in eqn.invars if each.aval.ndim)
-        elif name in LAYOUT_CHANGES or name in _MOVES - {"broadcast_in_dim"}:
-            return False
-    return broadcasts and len(chain) <= tuning.LONGEST_CHAIN
-
-
-def _broadcasts(elementwise: Any) -> bool:
-    shape = elementwise.outvars[0].aval.shape
-    return any(operand.aval.shape != shape for operand in elementwise.invars)
-
-
 def _fuses_further(users: list[Use]) -> bool:
     """Whether a chain of elementwise ops leads on to another fusible op."""
-    chain = _chain(users)
+    chain = chain_from(users)
     leads_on = (use.eqn.primitive.name in LAYOUT_CHANGES or _takes_in(use) for use in chain)
     return len(chain) > tuning.LONGEST_CHAIN or any(leads_on)
-
-
-def _keeps_tiles(eqn: Any, users: list[Use]) -> bool:
-    """Whether XLA's one loop can have register tiles. Padding or a broadcast rules them out."""
-    layout = eqn.params["layout"]
-    if not layout.is_static or layout.pads or not has_tiles(eqn.outvars[0].aval.dtype):
-        return False
-    cuts = (layout.tile(dim) for dim, size in enumerate(layout.shape) if layout.tile(dim) < size)
-    if any(tile.bit_count() > 1 for tile in cuts):
-        return False  # Its tiles cannot divide by these.
-    ops = (use.eqn for use in _chain(users) if use.eqn.primitive.name in ELEMENTWISE)
-    return not any(map(_broadcasts, ops))
-
-
-def _chain(users: list[Use]) -> list[Use]:
-    """`users`, and what follows the elementwise ones, until there are too many to look at."""
-    chain = list(users)
-    for use in itertools.islice(chain, tuning.LONGEST_CHAIN):
-        if use.eqn.primitive.name in ELEMENTWISE:
-            chain += uses(use.eqn.outvars[0], use.place)
-    return chain
 
 
 def _repeats(use: Use) -> bool:

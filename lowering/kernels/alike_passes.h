@@ -43,9 +43,7 @@ void MoveAlikePasses(const Nest& original, const Buffers& buffers, int64_t begin
         Pass::Run(here, there, NoPrefetches{}, NoPrefetches{});
       }
     }
-    for (; line.offsets < lines.data + lines.size; ++line.offsets) {
-      line.PrefetchFrom<1>(0, for_pieces);
-    }
+    line.PrefetchRest(lines, for_pieces);
   });
 }
 

@@ -117,7 +117,9 @@ void Execute(Plan plan, const Buffers& buffers, int64_t result_bytes,
   if (plan.huge_pages) AskForHugePages(buffers.result, result_bytes);
   const int64_t workers = std::min(plan.workers, threads.count);
   if (workers <= 1) {
-    for (int64_t task = 0; task < plan.tasks; ++task) RunTasks(plan, buffers, simd, task, 1);
+    for (int64_t task = 0; task < plan.tasks; task += kMostTasksAtOnce) {
+      RunTasks(plan, buffers, simd, task, std::min(kMostTasksAtOnce, plan.tasks - task));
+    }
     FinishStreams();
     return;
   }

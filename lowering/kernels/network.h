@@ -71,9 +71,7 @@ void MoveNetwork(const Nest& nest, const Buffers& buffers, int64_t begin, int64_
         }
       }
     }
-    for (; line.offsets < lines.data + lines.size; ++line.offsets) {
-      line.PrefetchFrom<1>(0, for_pieces);
-    }
+    line.PrefetchRest(lines, for_pieces);
   });
 }
 

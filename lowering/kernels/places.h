@@ -48,13 +48,15 @@ struct ListedPlaces {
     prefetcher.template Each<Count>(
         base, [&](int i) JAXPACK_LAMBDA { return Opaque(table[first + i]); });
   }
-};
 
-// Keeps a compiler from summing steps ahead of their loop, and then spilling the sums.
-JAXPACK_INLINE uintptr_t Unfolded(uintptr_t place) {
-  asm("" : "+r"(place));
-  return place;
-}
+  // For the places from here to the end of their table.
+  template <bool ForWrite>
+  JAXPACK_INLINE void PrefetchRest(Table table, Prefetcher<ForWrite> prefetcher) const {
+    for (ListedPlaces rest = *this; rest.offsets < table.data + table.size; ++rest.offsets) {
+      rest.PrefetchFrom<1>(0, prefetcher);
+    }
+  }
+};
 
 // Place i lies steps[k] further for each bit k of i. These few steps stay in registers, and an
 // addition is far cheaper than loading each offset beside each vector.

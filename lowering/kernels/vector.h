@@ -69,6 +69,13 @@ JAXPACK_INLINE T Opaque(T value) {
   return value;
 }
 
+// The same, but equal values may still share a register. It keeps a compiler from summing steps
+// ahead of their loop, and then spilling the sums.
+JAXPACK_INLINE uintptr_t Unfolded(uintptr_t place) {
+  asm("" : "+r"(place));
+  return place;
+}
+
 template <typename Indices>
 struct Unroller;
 

@@ -1,0 +1,53 @@
+"""The chains of elementwise ops before and after a layout change, and how XLA loops over them."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from jaxpack._op_kinds import ELEMENTWISE, LAYOUT_CHANGES, MOVES
+from jaxpack.lowering import tuning
+from jaxpack.lowering.cpu_loops import has_tiles
+from jaxpack.lowering.dataflow import CONSTANT, Place, Use, producer, uses
+
+
+def chain_from(users: list[Use]) -> list[Use]:
+    """`users`, and what follows the elementwise ones, until there are too many to look at."""
+    chain = list(users)
+    for use in itertools.islice(chain, tuning.LONGEST_CHAIN):
+        if use.eqn.primitive.name in ELEMENTWISE:
+            chain += uses(use.eqn.outvars[0], use.place)
+    return chain
+
+
+def keeps_tiles(eqn: Any, users: list[Use]) -> bool:
+    """Whether XLA's one loop can have register tiles. Padding or a broadcast rules them out."""
+    layout = eqn.params["layout"]
+    if not layout.is_static or layout.pads or not has_tiles(eqn.outvars[0].aval.dtype):
+        return False
+    cuts = (layout.tile(dim) for dim, size in enumerate(layout.shape) if layout.tile(dim) < size)
+    if any(tile.bit_count() > 1 for tile in cuts):
+        return False  # Its tiles cannot divide by these.
+    ops = (use.eqn for use in chain_from(users) if use.eqn.primitive.name in ELEMENTWISE)
+    return not any(map(_broadcasts, ops))
+
+
+def can_run_apart(last: Any, place: Place) -> bool:
+    """Whether `last` ends a chain of elementwise ops that would be one plain loop of their own.
+
+    Without a broadcast they would get register tiles, which are slow for odd shapes.
+    """
+    chain, broadcasts = [(last, place)], False
+    for eqn, inside in itertools.islice(chain, tuning.LONGEST_CHAIN):
+        name = None if eqn is None or eqn is CONSTANT else eqn.primitive.name
+        if name in ELEMENTWISE:
+            broadcasts |= _broadcasts(eqn)
+            chain += (producer(each, inside) for each in eqn.invars if each.aval.ndim)
+        elif name in LAYOUT_CHANGES or name in MOVES - {"broadcast_in_dim"}:
+            return False
+    return broadcasts and len(chain) <= tuning.LONGEST_CHAIN
+
+
+def _broadcasts(elementwise: Any) -> bool:
+    shape = elementwise.outvars[0].aval.shape
+    return any(operand.aval.shape != shape for operand in elementwise.invars)
