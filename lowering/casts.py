@@ -30,7 +30,7 @@ def is_better_after(use: Use, change: Any) -> bool:
     if not _is_wide_cast(use.eqn, change):
         return False
     if change.primitive.name == "unpack":
-        return _has_few_channels(layout)
+        return has_few_channels(layout) and not layout.pads
     merges_axes = any(len(axis) > 1 for axis in layout.axes)
     is_flattened = merges_axes or use.value.aval.shape != layout.packed_shape
     inner = (layout.factors[-1], *(factor for factor in layout.factors if factor.level))
@@ -38,7 +38,7 @@ def is_better_after(use: Use, change: Any) -> bool:
     return is_flattened and (layout.pads or is_uneven)
 
 
-def _has_few_channels(layout: Layout) -> bool:
+def has_few_channels(layout: Layout) -> bool:
     """Whether XLA would loop over each pixel, where the kernel moves runs of them."""
     channels = layout.shape[-1]
     if not tuning.FEWEST_SLOW_CHANNELS <= channels < tuning.TILE_SIDE:

@@ -20,16 +20,20 @@ def chain_from(users: list[Use]) -> list[Use]:
     return chain
 
 
-def keeps_tiles(eqn: Any, users: list[Use]) -> bool:
-    """Whether XLA's one loop can have register tiles. Padding or a broadcast rules them out."""
+def is_better_fused(eqn: Any, users: list[Use]) -> bool:
+    """Whether the chain after a layout change broadcasts nothing, and so gets register tiles.
+
+    Those take in an exact change at little cost, and on their own are slow for short rows.
+    """
     layout = eqn.params["layout"]
-    if not layout.is_static or layout.pads or not has_tiles(eqn.outvars[0].aval.dtype):
-        return False
-    cuts = (layout.tile(dim) for dim, size in enumerate(layout.shape) if layout.tile(dim) < size)
-    if any(tile.bit_count() > 1 for tile in cuts):
-        return False  # Its tiles cannot divide by these.
     ops = (use.eqn for use in chain_from(users) if use.eqn.primitive.name in ELEMENTWISE)
-    return not any(map(_broadcasts, ops))
+    if not layout.is_static or any(map(_broadcasts, ops)):
+        return False
+    if any(size <= tuning.LONGEST_UNROLLED for size in layout.shape[-1:]):
+        return True
+    cuts = (layout.tile(dim) for dim, size in enumerate(layout.shape) if layout.tile(dim) < size)
+    divides = layout.pads or any(tile.bit_count() > 1 for tile in cuts)
+    return has_tiles(eqn.outvars[0].aval.dtype) and not divides
 
 
 def can_run_apart(last: Any, place: Place) -> bool:

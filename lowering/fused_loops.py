@@ -6,10 +6,12 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
 from jaxpack._layout import Layout
 from jaxpack.lowering import tuning
 from jaxpack.lowering.blocks import LANE
+from jaxpack.lowering.casts import has_few_channels
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.forms import Site
 from jaxpack.lowering.loop_shapes import Loops
@@ -17,13 +19,19 @@ from jaxpack.lowering.neighbours import Neighbours
 
 
 def fuses_badly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
-    if layout.shape[-1] <= tuning.LONGEST_UNROLLED:
-        return False  # The pass of its own would be unrolled, and not vectorised either.
+    width = dtype.itemsize
+    # A pass of their own would unroll short rows, and seldom be faster.
+    has_long_rows = layout.shape[-1] > tuning.LONGEST_UNROLLED
     if packs:
         follows = site.neighbours is Neighbours.ELEMENTWISE_PRODUCERS
-        return follows and _rounds_each_element(layout, dtype)
-    leads = site.neighbours is Neighbours.ELEMENTWISE_USERS
-    return leads and _gathers_each_element(layout, dtype.itemsize, site.cpu)
+        return follows and has_long_rows and _rounds_each_element(layout, dtype)
+    if site.neighbours is not Neighbours.ELEMENTWISE_USERS or layout.is_pad_like:
+        return False
+    if has_long_rows:
+        return _gathers_each_element(layout, width, site.cpu)
+    # Where the arithmetic is slow anyway, as on 8-bit floats, the loop over pixels adds little.
+    is_quick = site.cpu.is_newer_amd if width == 2 else dtype in (np.int8, np.uint8)
+    return is_quick and has_few_channels(layout) and not _is_small(layout, width)
 
 
 def _rounds_each_element(layout: Layout, dtype: Any) -> bool:
@@ -39,8 +47,6 @@ def _rounds_each_element(layout: Layout, dtype: Any) -> bool:
 
 def _gathers_each_element(layout: Layout, width: int, cpu: Cpu) -> bool:
     """Whether the loop of an unpack's users would divide at every element, or stride."""
-    if layout.is_pad_like:
-        return False
     tile, is_small = layout.tile(len(layout.shape) - 1), _is_small(layout, width)
     loops = Loops.of(layout, packs=True)
     if not 1 < tile <= tuning.LONGEST_SLOW_TILE:

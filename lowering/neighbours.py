@@ -11,7 +11,7 @@ from jaxpack import _compat
 from jaxpack._algebra import same_bytes
 from jaxpack._op_kinds import CALLS, ELEMENTWISE, LAYOUT_CHANGES, MOVES, REDUCTIONS
 from jaxpack.lowering import casts, reductions, tuning
-from jaxpack.lowering.chains import can_run_apart, chain_from, keeps_tiles
+from jaxpack.lowering.chains import can_run_apart, chain_from, is_better_fused
 from jaxpack.lowering.dataflow import CONSTANT, Place, Use, producer, uses
 from jaxpack.lowering.stablehlo import merged_transposition
 
@@ -68,7 +68,7 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
         is_in_loop = any(call.primitive.name not in CALLS for _, call in place.callers)
         is_alone = not (before or all_users or is_in_loop or _has_donated_argument(module))
         return Neighbours.NONE if is_alone else Neighbours.UNFUSIBLE
-    if _fuses_further(elementwise) or keeps_tiles(eqn, elementwise):
+    if _fuses_further(elementwise) or is_better_fused(eqn, elementwise):
         return Neighbours.FUSIBLE
     return Neighbours.ELEMENTWISE_USERS
 

@@ -9,6 +9,7 @@ from tests.checks import native_calls
 from tests.layouts import needs_native
 
 PATCHES = (8, 224, 224, 3), ((1, 2, 3), (16, 16, 3))
+RAGGED_PATCHES = (8, 299, 299, 3), ((1, 2, 3), (16, 16, 3))
 EVEN_PATCHES = (8, 224, 224, 4), ((1, 2, 3), (16, 16, 4))
 WIDE_PATCHES = (8, 224, 224, 12), ((1, 2, 3), (16, 16, 12))
 RAGGED = (2000, 1001), ((0, 1), (8, 128))
@@ -42,6 +43,8 @@ def calls(op, case, dtype, model):
         ("pack", PATCHES, lambda y: y.reshape(8, 196, -1).astype(np.float16), 0),
         ("pack", PATCHES, lambda y: y.reshape(8, 196, -1).sum(-1), 0),
         ("unpack", PATCHES, widened, 1),
+        ("unpack", RAGGED_PATCHES, widened, 1),
+        ("unpack", RAGGED_PATCHES, lambda x: x.astype(np.float32), 0),
         ("unpack", PATCHES, lambda x: x.sum(1), 0),
         ("unpack", WIDE_PATCHES, widened, 0),
         ("unpack", RAGGED, widened, 0),

@@ -14,6 +14,7 @@ pytestmark = needs_native
 
 INTEL, AVX2, AMD = Cpu(narrowest_permute=1), Cpu(), Cpu(1, ZEN_5)
 SHAPE, EXACT = (1000, 1001), (1024, 1024)
+IMAGES, PATCHES = (8, 224, 224, 3), ((1, 2, 3), (14, 14, 3))
 PANELS = jaxpack.Tiling((0, 1), (16, 1))
 
 
@@ -34,6 +35,10 @@ def pack(x, tiling=PANELS):
         pytest.param(SHAPE, np.float32, ((0, 1), (4, 1)), (0, 0, 0), id="few rows"),
         pytest.param((999, 8, 128), np.float32, ((0, 2), (16, 128)), (0, 0, 0), id="whole rows"),
         pytest.param((16000, 60), np.float32, ((0, 1), (14, 14)), (0, 0, 0), id="unrolled row"),
+        pytest.param(IMAGES, np.uint8, PATCHES, (1, 1, 1), id="pixels of bytes"),
+        pytest.param(IMAGES, jnp.bfloat16, PATCHES, (0, 0, 1), id="narrow pixels"),
+        pytest.param(IMAGES, jnp.float8_e5m2, PATCHES, (0, 0, 0), id="slow pixels"),
+        pytest.param(IMAGES, np.float32, PATCHES, (0, 0, 0), id="wide pixels"),
         pytest.param((400, 401), np.float32, ((0, 1), (14, 14)), (0, 0, 0), id="small and wide"),
         pytest.param((400, 401), np.float32, ((0, 1), (16, 1)), (0, 0, 0), id="small panels"),
         pytest.param((400, 401), np.int8, ((1, 0), (16, 4)), (0, 0, 0), id="small power of two"),
@@ -65,6 +70,12 @@ def test_it_stays_fused_where_xla_keeps_its_tiles(shape, dtype, tile, user, call
     tiling = jaxpack.Tiling((0, 1), (tile, tile))
     y, other = (jax.ShapeDtypeStruct(each, dtype) for each in (tiling.packed_shape(shape), shape))
     assert native_calls(lambda y, other: user(tiling.unpack(y, shape), other), y, other) == calls
+
+
+def test_pixels_stay_fused_with_users_that_broadcast_nothing():
+    tiling = jaxpack.Tiling(*PATCHES)
+    y = jax.ShapeDtypeStruct(tiling.packed_shape(IMAGES), np.uint8)
+    assert native_calls(lambda y: ~tiling.unpack(y, IMAGES), y) == 0
 
 
 @pytest.mark.parametrize(
