@@ -49,7 +49,9 @@ def pairs(case: Case) -> Iterator[Pair]:
 
     if case.width == 1:
         yield Pair("after a cast", lambda change, x: change((x * 9).astype(dtype)), np.float32)
-        yield Pair("before a cast", lambda change, x: rows(change(x)) / np.float32(255), dtype)
+        yield Pair(
+            "before a cast", lambda change, x: rows(change(x)).astype(np.float32) / 255, dtype
+        )
     else:
         yield Pair("before a matmul", lambda change, x: project(rows(change(x))), dtype)
 
