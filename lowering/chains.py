@@ -29,11 +29,16 @@ def is_better_fused(eqn: Any, users: list[Use]) -> bool:
     ops = (use.eqn for use in chain_from(users) if use.eqn.primitive.name in ELEMENTWISE)
     if not layout.is_static or any(map(_broadcasts, ops)):
         return False
-    if any(size <= tuning.LONGEST_UNROLLED for size in layout.shape[-1:]):
-        return True
+    return any(size <= tuning.LONGEST_UNROLLED for size in layout.shape[-1:]) or fits_tiles(eqn)
+
+
+def fits_tiles(eqn: Any) -> bool:
+    """Whether XLA's register tiles can take in a layout change. They neither pad nor divide."""
+    layout = eqn.params["layout"]
+    if not layout.is_static or layout.pads or not has_tiles(eqn.outvars[0].aval.dtype):
+        return False
     cuts = (layout.tile(dim) for dim, size in enumerate(layout.shape) if layout.tile(dim) < size)
-    divides = layout.pads or any(tile.bit_count() > 1 for tile in cuts)
-    return has_tiles(eqn.outvars[0].aval.dtype) and not divides
+    return all(tile.bit_count() == 1 for tile in cuts)
 
 
 def can_run_apart(last: Any, place: Place) -> bool:

@@ -14,7 +14,7 @@ from jaxpack.lowering.blocks import LANE
 from jaxpack.lowering.casts import has_few_channels
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.forms import Site
-from jaxpack.lowering.loop_shapes import Loops
+from jaxpack.lowering.loop_shapes import Loops, moves_long_rows
 from jaxpack.lowering.neighbours import Neighbours
 
 
@@ -48,19 +48,17 @@ def _rounds_each_element(layout: Layout, dtype: Any) -> bool:
 def _gathers_each_element(layout: Layout, width: int, cpu: Cpu) -> bool:
     """Whether the loop of an unpack's users would divide at every element, or stride."""
     tile, is_small = layout.tile(len(layout.shape) - 1), _is_small(layout, width)
-    loops = Loops.of(layout, packs=True)
     if not 1 < tile <= tuning.LONGEST_SLOW_TILE:
-        moves_rows = loops.is_run and loops.last.size >= layout.shape[-1]
         deinterleaves = 1 < Loops.of(layout, packs=False).last.stride <= tuning.TILE_SIDE
         # These cores gather slowly, and copy fast.
-        return cpu.is_newer_amd and not (is_small or moves_rows or deinterleaves)
+        return cpu.is_newer_amd and not (is_small or moves_long_rows(layout) or deinterleaves)
     shifts = tile.bit_count() == 1
     if is_small and (shifts or width >= tuning.WORD):
         return False
     if cpu.has_avx512 or tile * width % LANE:
         return True
     # Without AVX-512 LLVM moves tiles of whole lanes well, but of bytes only plain runs.
-    return width == 1 and not (shifts and loops.is_run)
+    return width == 1 and not (shifts and Loops.of(layout, packs=True).is_run)
 
 
 def _is_small(layout: Layout, width: int) -> bool:

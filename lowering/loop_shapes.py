@@ -149,6 +149,12 @@ def innermost_factor(layout: Layout) -> Factor:
     return [factor for factor in layout.factors if factor.size != 1][-1]
 
 
+def moves_long_rows(layout: Layout) -> bool:
+    """Whether the source's rows stay whole, and XLA's own loop moves them in vectors."""
+    loops, row = Loops.of(layout, packs=True), layout.shape[-1]
+    return bool(loops.is_run and loops.last.size >= row > tuning.LONGEST_UNROLLED)
+
+
 def word_size(size: int, width: int) -> int:
     """How many of `size` elements, of `width` bytes each, can move as one integer."""
     return math.gcd(size, max(1, _WORD // width))

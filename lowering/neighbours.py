@@ -5,13 +5,14 @@ from __future__ import annotations
 import enum
 from typing import Any
 
+import numpy as np
 from jax.interpreters import mlir
 
 from jaxpack import _compat
 from jaxpack._algebra import same_bytes
 from jaxpack._op_kinds import CALLS, ELEMENTWISE, LAYOUT_CHANGES, MOVES, REDUCTIONS
 from jaxpack.lowering import casts, reductions, tuning
-from jaxpack.lowering.chains import can_run_apart, chain_from, is_better_fused
+from jaxpack.lowering.chains import can_run_apart, chain_from, fits_tiles, is_better_fused
 from jaxpack.lowering.dataflow import CONSTANT, Place, Use, producer, uses
 from jaxpack.lowering.stablehlo import merged_transposition
 
@@ -83,10 +84,12 @@ def _has_donated_argument(module: mlir.ModuleContext) -> bool:
 
 
 def _absorbs(other: Any, eqn: Any) -> bool:
-    """Whether XLA would cancel `eqn` against `other`, or fold it in as a matrix transpose."""
+    """Whether XLA would cancel `eqn` against `other`, or fold it into a matmul."""
     layout, name = eqn.params["layout"], other.primitive.name
     if name == "dot_general":
-        return len(merged_transposition(layout)[0]) == 2
+        # On a CPU, a matmul of float16 is one of float32 between two casts.
+        casts_in_tiles = eqn.outvars[0].aval.dtype == np.float16 and fits_tiles(eqn)
+        return casts_in_tiles or len(merged_transposition(layout)[0]) == 2
     is_opposite = name in LAYOUT_CHANGES and name != eqn.primitive.name
     return is_opposite and same_bytes(layout, other.params["layout"])
 

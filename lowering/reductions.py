@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jaxpack._layout import Layout
 from jaxpack.lowering import tuning
 from jaxpack.lowering.dataflow import Use, uses
+from jaxpack.lowering.loop_shapes import moves_long_rows
 
 _IN_LIBRARY = frozenset({"reduce_sum", "reduce_max", "reduce_min"})
 
@@ -24,7 +25,8 @@ def is_stored_anyway(change: Any, users: Sequence[Use]) -> bool:
     if change.primitive.name != "unpack" or not (layout.is_static and layout.pads):
         return False
     is_large = result.size * result.dtype.itemsize > tuning.MOST_FUSED_BYTES
-    return is_large and _parts_a_dimension(layout) and any(map(_reduces_in_library, users))
+    is_slow = is_large and _parts_a_dimension(layout) and not moves_long_rows(layout)
+    return is_slow and any(map(_reduces_in_library, users))
 
 
 def _parts_a_dimension(layout: Layout) -> bool:

@@ -72,6 +72,15 @@ def test_it_stays_fused_where_xla_keeps_its_tiles(shape, dtype, tile, user, call
     assert native_calls(lambda y, other: user(tiling.unpack(y, shape), other), y, other) == calls
 
 
+@pytest.mark.parametrize(
+    ("shape", "dtype", "calls"),
+    [(EXACT, np.float16, 0), (SHAPE, np.float16, 1), (EXACT, jnp.bfloat16, 1)],
+)
+def test_so_does_a_pack_with_the_cast_that_xla_puts_before_a_matmul(shape, dtype, calls):
+    x, weights = jax.ShapeDtypeStruct(shape, dtype), jax.ShapeDtypeStruct((16, 8), dtype)
+    assert native_calls(lambda x, w: pack(x).reshape(-1, 16) @ w, x, weights) == calls
+
+
 def test_pixels_stay_fused_with_users_that_broadcast_nothing():
     tiling = jaxpack.Tiling(*PATCHES)
     y = jax.ShapeDtypeStruct(tiling.packed_shape(IMAGES), np.uint8)

@@ -37,6 +37,7 @@ def test_xla_stores_a_ragged_unpack_for_a_reduction(reduce, dtype):
         (jnp.sum, (1024, 1024), TILES, np.float32, 0),
         (jnp.sum, (400, 401), TILES, np.float32, 0),
         (jnp.sum, RAGGED, (0, 16, (1, 0)), np.float32, 0),
+        (jnp.sum, (999, 8, 128), ((0, 2), (16, 128)), np.float32, 0),
     ],
 )
 def test_so_a_large_one_gets_the_kernel(reduce, shape, layout, dtype, calls):
