@@ -142,7 +142,7 @@ def _interleaves_whole_tiles(loops: Loops) -> bool:
 
 
 def _is_short_interleave(loops: Loops) -> bool:
-    """Whether it reads four or eight rows side by side, in whole vectors or halves."""
+    """Whether it reads four or eight rows side by side, each long or a power of two."""
     along, last = loops.axes[-2:]
     has_rows = last.size in (tuning.SHORT_RUN, tuning.TILE_SIDE)
     return has_rows and along.stride == 1 and (loops.interleaves or along.size.bit_count() == 1)

@@ -13,7 +13,7 @@ namespace {
 
 // Each claim starts every nest again. After more tasks, an edge would not find its lines in cache.
 constexpr int64_t kMostTasksAtOnce = 16;
-// About as long as a last task takes. A system call would add a tenth to a small array's time.
+// About as long as a last task takes. A system call would add up to 7% for a small array.
 constexpr int64_t kLooksBeforeYielding = 1 << 13;
 
 void Relay(const Part& part, const Buffers& buffers, const SimdLevel& simd, int64_t begin,
