@@ -20,13 +20,13 @@ def chain_from(users: list[Use]) -> list[Use]:
     return chain
 
 
-def is_better_fused(eqn: Any, users: list[Use]) -> bool:
+def is_better_fused(eqn: Any, chain: list[Use]) -> bool:
     """Whether the chain after a layout change broadcasts nothing, and so gets register tiles.
 
     Those take in an exact change at little cost, and on their own are slow for short rows.
     """
     layout = eqn.params["layout"]
-    ops = (use.eqn for use in chain_from(users) if use.eqn.primitive.name in ELEMENTWISE)
+    ops = (use.eqn for use in chain if use.eqn.primitive.name in ELEMENTWISE)
     if not layout.is_static or any(map(_broadcasts, ops)):
         return False
     return any(size <= tuning.LONGEST_UNROLLED for size in layout.shape[-1:]) or fits_tiles(eqn)

@@ -61,8 +61,7 @@ def _gains_by_joining(loops: Loops, width: int, packs: bool) -> bool:
     if not packs:
         return 2 * tuning.TILE_SIDE < loops.joined_size < tuning.SHORTEST_TILED_ROW
     # Tiles read several runs from a line before the next rows can push it out of its set.
-    is_pairs = loops.last.size == 2 and loops.joined_size <= tuning.TILE_SIDE
-    return is_pairs and not loops.axes[-3].crowds(width)
+    return loops.has_few_pairs and not loops.axes[-3].crowds(width)
 
 
 def _transpose(loops: Loops, dtype: Any, cpu: Cpu) -> Form | None:

@@ -80,10 +80,14 @@ class Loops(NamedTuple):
         return len(self.axes) > 1 and self.interleaves and self.last.size <= tuning.SHORT_RUN
 
     @property
+    def has_few_pairs(self) -> bool:
+        """Whether the last two axes are runs of two elements that fill at most a tile's side."""
+        return self.is_run and self.last.size == 2 and self.joined_size <= tuning.TILE_SIDE
+
+    @property
     def interleaves_pairs(self) -> bool:
         """Whether a few rows take turns, two elements at a time, from end to end."""
-        is_pairs = self.is_run and self.last.size == 2 and self.joined_size <= tuning.TILE_SIDE
-        return is_pairs and self.can_join and self.axes[-3].stride == 2
+        return self.has_few_pairs and self.can_join and self.axes[-3].stride == 2
 
     @property
     def can_join(self) -> bool:

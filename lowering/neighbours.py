@@ -44,7 +44,7 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     users = [
         use
         for use in all_users
-        if not (on_cpu and casts.is_better_after(use, eqn)) or _fuses_further([use])
+        if not (on_cpu and casts.is_better_after(use, eqn)) or _fuses_further(chain_from([use]))
     ]
     if users and all(_repeats(use) for use in users):
         return Neighbours.BROADCAST
@@ -69,7 +69,8 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
         is_in_loop = any(call.primitive.name not in CALLS for _, call in place.callers)
         is_alone = not (before or all_users or is_in_loop or _has_donated_argument(module))
         return Neighbours.NONE if is_alone else Neighbours.UNFUSIBLE
-    if _fuses_further(elementwise) or is_better_fused(eqn, elementwise):
+    chain = chain_from(elementwise)
+    if _fuses_further(chain) or is_better_fused(eqn, chain):
         return Neighbours.FUSIBLE
     return Neighbours.ELEMENTWISE_USERS
 
@@ -110,9 +111,8 @@ def _fuses_with(use: Use, eqn: Any) -> bool:
     return use.eqn.primitive.name in ELEMENTWISE or _absorbs(use.eqn, eqn) or _takes_in(use)
 
 
-def _fuses_further(users: list[Use]) -> bool:
+def _fuses_further(chain: list[Use]) -> bool:
     """Whether a chain of elementwise ops leads on to another fusible op."""
-    chain = chain_from(users)
     leads_on = (use.eqn.primitive.name in LAYOUT_CHANGES or _takes_in(use) for use in chain)
     return len(chain) > tuning.LONGEST_CHAIN or any(leads_on)
 

@@ -18,6 +18,8 @@ from tests.oracle import Spec
 DTYPES = [np.dtype(name) for name in ("u1", "u2", "u4", "u8", "c16")]
 PLAIN, PERMUTING, STREAMING = Cpu(), Cpu(narrowest_permute=1), Cpu(1, ZEN_5)
 AMD_AVX2 = Cpu(amd_family=ZEN_4)
+# The same CPUs, named for the tests of XLA's loops. The last two have AVX-512.
+AVX2, INTEL, AMD = PLAIN, PERMUTING, STREAMING
 UNSHARED_PERMUTES = [
     (Spec((40, *tile), (), (), (0, 2, 1)), dtype)
     for tile, dtype in zip(((19, 32), (19, 17), (10, 22)), DTYPES[:3], strict=True)

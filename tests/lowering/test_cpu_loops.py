@@ -11,12 +11,11 @@ from jax.sharding import PartitionSpec as P
 import jaxpack
 from jaxpack import _compat
 from jaxpack.lowering import native, portable, tuning
-from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.forms import Form, Site
 from jaxpack.lowering.loop_shapes import Loops, Nesting
 from jaxpack.lowering.portable import portable_form
 from tests.checks import assert_same_bits, ops, stablehlo
-from tests.lowering.kernel_cases import layout_of
+from tests.lowering.kernel_cases import AMD, AVX2, INTEL, layout_of
 from tests.oracle import Spec, iota
 
 pytestmark = pytest.mark.skipif(
@@ -24,7 +23,6 @@ pytestmark = pytest.mark.skipif(
     reason="these loops are for the CPU, on newer JAX",
 )
 
-AVX2, INTEL, AMD = Cpu(), Cpu(narrowest_permute=1), Cpu(1, ZEN_5)  # The last two have AVX-512.
 PANELS = Spec((512, 1024), (0, 1), (16, 1))
 PANELS_OF_6 = Spec((510, 1024), (0, 1), (6, 1))
 PATCHES = Spec((4, 224, 224, 3), (1, 2, 3), (14, 14, 3))

@@ -5,14 +5,13 @@ import pytest
 
 import jaxpack
 from jaxpack.lowering import native
-from jaxpack.lowering.cpu import ZEN_5, Cpu
 from tests.checks import assert_same_bits, native_calls
 from tests.layouts import needs_native
+from tests.lowering.kernel_cases import AMD, AVX2, INTEL
 from tests.oracle import Spec
 
 pytestmark = needs_native
 
-INTEL, AVX2, AMD = Cpu(narrowest_permute=1), Cpu(), Cpu(1, ZEN_5)
 SHAPE, EXACT = (1000, 1001), (1024, 1024)
 IMAGES, PATCHES = (8, 224, 224, 3), ((1, 2, 3), (14, 14, 3))
 PANELS = jaxpack.Tiling((0, 1), (16, 1))
