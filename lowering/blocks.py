@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from jaxpack.lowering import tuning
-from jaxpack.lowering.boxes import Side
+from jaxpack.lowering.boxes import PADDING_ROW, Side
 from jaxpack.lowering.rounds import WINDOW, registers_for
 
 LANE = 16
@@ -63,7 +63,8 @@ class Block:
     pieces: tuple[int, ...] = ()
     lines: tuple[int, ...] = ()
     indices: tuple[int, ...] = ()
-    streams: bool = False  # Whether a zip or a permute writes past the caches.
+    streams: bool = False  # Whether a zip, a permute or a staged network writes past the caches.
+    is_staged: bool = False  # Whether a deinterleave writes only a few of its rows at a time.
 
     @property
     def is_network(self) -> bool:
@@ -76,6 +77,11 @@ class Block:
     @property
     def is_streamed(self) -> bool:
         return self.streams or self.kind is Kind.STREAM
+
+    @property
+    def writes_across_lines(self) -> bool:
+        """Whether some of the places that it writes lie no whole cache lines apart."""
+        return any(at % tuning.CACHE_LINE for at in self.places("write") if at != PADDING_ROW)
 
     @property
     def tables(self) -> int:

@@ -19,6 +19,7 @@ from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.line_drains import line_drain
 from jaxpack.lowering.nests import Nest, box_nests, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
+from jaxpack.lowering.staging import nearly_thrashes, staged_nest
 from jaxpack.lowering.thrashing import is_thrashing, stores_in_bursts
 
 
@@ -35,8 +36,12 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     )
     if streams and _can_stream(direct[0], shortest):
         return [_streamed(nest) if _can_stream(nest, shortest) else nest for nest in direct]
-    wants_lines = cpu.is_amd and (streams or (thrashes and not _prefers_runs(direct[0].block, cpu)))
-    if wants_lines and (lines := line_drain(box, direct[0].block, width, packs, cpu, streams)):
+    lines = None
+    if stores_in_bursts(cpu) and not streams:
+        lines = staged_nest(box, width, streams) if thrashes or nearly_thrashes(direct[0]) else None
+    elif cpu.is_amd and (streams or thrashes):
+        lines = line_drain(box, direct[0].block, width, packs, cpu, streams)
+    if lines:
         nest, edges = lines
         return [
             nest,
@@ -55,12 +60,6 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     found += (nest for part in rest for nest in drained_nests(part, width, packs, cpu, footprint))
     gain = tuning.MOST_THRASHING_CYCLES if thrashes else tuning.STREAMING_GAIN
     return found if total_cycles(found) < total_cycles(direct) + gain * size else direct
-
-
-def _prefers_runs(block: Block, cpu: Cpu) -> bool:
-    """A wide tile reads hundreds of rows at once, which is slow if those crowd the cache too."""
-    has_crowded_reads = boxes.crowding(block.places("read")) > tuning.MOST_CROWDED_PIECES
-    return stores_in_bursts(cpu) and not has_crowded_reads
 
 
 def _relayed(

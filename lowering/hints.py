@@ -9,6 +9,7 @@ import enum
 
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.boxes import Side
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.nests import Nest
 
@@ -20,9 +21,11 @@ class Hint(enum.IntFlag):
     FEW_ROWS: store to no more rows at once than a cache set holds, even in whole lines.
     FAR_WRITES: prefetch writes into the L2 cache, not the L1.
     READS, WRITES: prefetch that side.
-    STREAMS: write a zip's or a permute's lines past the caches, if they are aligned.
+    STREAMS: write whole lines past the caches, if they are aligned and the kernel can.
+    STAGED: move a deinterleave in two halves, as `kernels/staged.h` does.
 
-    Gathers, shuffles and streams ignore the first three. A zip heeds NEAR only if it streams.
+    Gathers, shuffles and streams ignore the first three. A zip heeds NEAR only if it streams,
+    and a permute or a staged network only if it does not.
     """
 
     NEAR = 1
@@ -31,13 +34,15 @@ class Hint(enum.IntFlag):
     READS = 8
     WRITES = 16
     STREAMS = 32
+    STAGED = 64
 
 
 def prefetched_sides(block: Block, moved: int, cpu: Cpu, is_relayed: bool) -> Hint:
     """For a plan that moves `moved` bytes in all."""
     if moved <= (tuning.NEWER_AMD_L2_CACHE if cpu.is_newer_amd else tuning.L2_CACHE):
         return Hint(0)
-    if cpu.is_older_amd and (block.is_network or is_relayed) and moved <= tuning.SURELY_CACHED:
+    is_busy = block.is_staged or (cpu.is_older_amd and (block.is_network or is_relayed))
+    if is_busy and moved <= tuning.SURELY_CACHED:
         return Hint(0)  # It is short of instructions, not of lines.
     # A relay's stores come all at once, with no work to hide their misses.
     is_exposed = is_relayed and cpu.amd_family >= ZEN_5
@@ -46,20 +51,33 @@ def prefetched_sides(block: Block, moved: int, cpu: Cpu, is_relayed: bool) -> Hi
             return Hint.READS
         if cpu.is_newer_intel:  # Its own prefetchers keep up with such reads.
             return Hint.WRITES
+    if cpu.amd_family >= ZEN_5 and not is_relayed and _only_moves_lines(block):
+        return Hint.READS  # Its stores come fast enough to fetch their own lines early.
     return Hint.READS | Hint.WRITES
+
+
+def _only_moves_lines(block: Block) -> bool:
+    is_light = block.kind in (Kind.RUN, Kind.PERMUTE) and not block.streams
+    return is_light and block.length % tuning.CACHE_LINE == 0 and not block.writes_across_lines
 
 
 def hints_for(block: Block, is_leg: bool, cpu: Cpu) -> Hint:
     if not cpu.is_amd:
         return Hint(0)
-    hints = Hint.FAR_WRITES | (Hint.STREAMS if block.streams else 0)
-    # The others need the lines that are read to stay in the L1 cache for a while.
-    if boxes.crowding(block.places("read")) <= tuning.CACHE_WAYS:
+    hints = Hint(Hint.STREAMS * block.streams | Hint.STAGED * block.is_staged)
+    # A leg prefetches a whole tile ahead, which would push its scratch buffer out of the L1 cache.
+    is_near = cpu.amd_family >= ZEN_5 and not is_leg
+    if not (is_near and _stays_in_cache(block, "write")) or block.is_streamed:
+        hints |= Hint.FAR_WRITES
+    if _stays_in_cache(block, "read"):
         hints |= Hint.FEW_ROWS
-        # A leg prefetches a whole tile ahead, which would push out the scratch buffer.
-        if (cpu.amd_family >= ZEN_5 or block.kind is Kind.PERMUTE) and not is_leg:
+        if is_near or (block.kind is Kind.PERMUTE and not is_leg):
             hints |= Hint.NEAR
     return hints
+
+
+def _stays_in_cache(block: Block, side: Side) -> bool:
+    return boxes.crowding(block.places(side)) <= tuning.CACHE_WAYS
 
 
 def prefetch_leap(nest: Nest, cpu: Cpu) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.loop_order import Order
 from jaxpack.lowering.nests import Nest, nest_around
 from jaxpack.lowering.permutes import permute_block
-from jaxpack.lowering.thrashing import stores_in_bursts
+from jaxpack.lowering.staging import staged_nest
 from jaxpack.lowering.zips import take_span, zip_block
 
 _WORD = 8  # Bytes. Eight lines of such words fit the registers.
@@ -52,8 +52,10 @@ def _zips(box: Box, direct: Block, width: int, cpu: Cpu, streams: bool) -> _Rout
         if not streams or _streams_too_many_rows(block, carving, width, cpu):
             return None
         return _nest(block, carving, width, streams), carving.leftovers
+    if streams and cpu.has_avx512 and (staged := staged_nest(box, width, streams)):
+        return staged
     moves_bytes = direct.is_network and direct.width == 1
-    return _byte_relay(box, cpu, streams) if moves_bytes and not box.has_padding else None
+    return _byte_relay(box, streams) if moves_bytes and not box.has_padding else None
 
 
 def _streams_too_many_rows(block: Block, carving: Carving, width: int, cpu: Cpu) -> bool:
@@ -65,7 +67,7 @@ def _streams_too_many_rows(block: Block, carving: Carving, width: int, cpu: Cpu)
     return has_close_reads and boxes.crowding(block.places("write")) >= tuning.CROWDED_STREAMS
 
 
-def _byte_relay(box: Box, cpu: Cpu, streams: bool) -> _Route | None:
+def _byte_relay(box: Box, streams: bool) -> _Route | None:
     """For bytes, of which one zip would need up to 64 lines.
 
     The first leg joins the bytes of a few rows into words, and the second transposes those.
@@ -78,21 +80,17 @@ def _byte_relay(box: Box, cpu: Cpu, streams: bool) -> _Route | None:
     if not all(take_span(tile, 1, side, span) for side, span in spans.items()):
         return None
     order = tile.taken[:in_word] + sorted(tile.taken[in_word:], key=lambda loop: loop.read)
-    fill, drain = (_leg(leg, cpu, streams) for leg in relays.leg_boxes(order, 1, packs=True))
+    fill, drain = map(_leg, relays.leg_boxes(order, 1, packs=True))
     if not (fill and drain):
         return None
     legs = [_nest(*fill, 1, False)], [_nest(*drain, 1, streams)]
     return relays.relay(tile, 1, tile.points(), *legs), tile.leftovers
 
 
-def _leg(box: Box, cpu: Cpu, streams: bool) -> tuple[Block, Carving] | None:
-    """A zip. Within the L3 cache, Zen 5 is faster with the wider vectors of a permute."""
+def _leg(box: Box) -> tuple[Block, Carving] | None:
     carving = Carving(boxes.merged(box))
-    if not (block := zip_block(carving, 1)):
-        return None
-    may_permute = stores_in_bursts(cpu) and not streams
-    permuted = may_permute and permute_block(carving.box, 1, True, cpu.narrowest_permute)
-    return permuted or (block, carving)
+    block = zip_block(carving, 1)
+    return (block, carving) if block else None
 
 
 def _nest(block: Block, carving: Carving, width: int, streams: bool) -> Nest:

@@ -20,6 +20,7 @@ class Order(enum.Enum):
     WRITES = enum.auto()
     READS = enum.auto()  # For streamed lines, which may land anywhere.
     INNER_READS = enum.auto()  # The outer loops follow the writes, so threads share no lines.
+    LONG_WRITES = enum.auto()  # In stretches across several cache sets, whatever the reads evict.
     SHORTER_STREAM = enum.auto()  # For a block that uses up its lines.
     READ_ROWS = enum.auto()  # A few rows of the operand, from end to end.
     WRITTEN_ROWS = enum.auto()  # The same of the result.
@@ -36,6 +37,9 @@ def direct_order(block: Block, carving: Carving, width: int, packs: bool, cpu: C
         return Order.INNER_READS
     if block.kind is Kind.INTERLEAVE and is_short(block):  # The next blocks go on along its rows.
         return Order.INNER_READS
+    is_permute = cpu.amd_family >= ZEN_5 and block.kind is Kind.PERMUTE
+    if is_permute and _uncrowded_stream(carving, width, "write") < tuning.BURST_WRITE:
+        return Order.LONG_WRITES
     gains = cpu.is_amd and _leaves_rows_half_read(block, carving, width)
     return Order.INNER_READS if gains else Order.WRITES
 
@@ -66,7 +70,10 @@ def _tiled(block: Block, carving: Carving, width: int, order: Order) -> list[Loo
         lengthen_streams(carving, width, tuning.CACHE_TILE, *streams, tuning.STREAM_GAP)
         loops = _ordered(carving, in_block, inner="read", outer="write")
         return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
-    if not (carving.box.is_fill or block.is_long_run):
+    if order is Order.LONG_WRITES:
+        streams = tuning.PAGE, tuning.BURST_WRITE
+        lengthen_streams(carving, width, tuning.CACHE_TILE, *streams, tuning.STREAM_GAP)
+    elif not (carving.box.is_fill or block.is_long_run):
         write = _uncrowded_stream(carving, width, "write")
         # Where writes are cut short, long reads would leave too many of their rows open.
         read = min(tuning.STREAM, 2 * write) if block.kind is Kind.PERMUTE else tuning.STREAM
@@ -128,6 +135,8 @@ def _take_stretch(block: Block, carving: Carving, width: int, side: Side) -> Non
     if block.is_zip:
         steps = tuning.MOST_ZIPPED_ROWS // len(block.rows)
         stretch = min(tuning.SWEPT_STRETCH, steps * tuning.CACHE_LINE)
+    elif block.is_staged:
+        stretch = tuning.SWEPT_STRETCH
     else:
         stretch = min(max(tuning.SWEPT_STRETCH, tuning.SWEPT_ROWS * block.length), tuning.STREAM)
     read, write = (0, stretch) if side == "read" else (stretch, 0)

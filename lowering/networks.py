@@ -40,8 +40,7 @@ def network_block(box: Box, width: int, packs: bool, cpu: Cpu) -> tuple[Block, C
 def _gains_by_few_rows(square: Block) -> bool:
     """Whether the usual block writes short stretches that crowd a cache set."""
     column, written = len(square.rows) * square.width, square.places("write")
-    straddles = any(place % tuning.CACHE_LINE for place in written if place != PADDING_ROW)
-    is_word = square.width == tuning.WORD
+    straddles, is_word = square.writes_across_lines, square.width == tuning.WORD
     most = tuning.MOST_CROWDED_PIECES if is_word and not straddles else tuning.CACHE_WAYS
     is_crowded = crowding(written, tuning.CACHE_LINE) > most
     if not is_crowded or min(square.length, column) < tuning.CACHE_LINE:

@@ -54,7 +54,7 @@ def wide_tile(box: Box, width: int) -> Carving:
     """A part of `box` whose written runs span many cache sets, however few they are."""
     wide = Carving(box)
     for read in (0, tuning.BURST_RELAY_READ):
-        lengthen_streams(wide, width, SCRATCH, read, tuning.BURST_RELAY_WRITE)
+        lengthen_streams(wide, width, SCRATCH, read, tuning.BURST_WRITE)
     return wide
 
 

@@ -136,9 +136,13 @@ MOST_CROWDED_PIECES = 16
 MOST_CROWDED_ROWS = 32
 # Zen 5 fills the lines of one cache set in turn. More stores in a row to one set are too slow.
 LONGEST_BURST = 8
-# It writes at full speed in runs across eight sets. Their relay reads pairs of lines.
-BURST_RELAY_WRITE = 512
+# It writes at full speed in runs across eight sets.
+BURST_WRITE = 512
+# A relay for such runs reads pairs of lines.
 BURST_RELAY_READ = 128
+
+# The share of a box that a staged network may leave to other blocks.
+MOST_LEFT_BY_STAGES = 1 / 4
 
 # Loop order.
 

@@ -59,7 +59,7 @@ struct Nest {
   Distances ahead;
   Table rows, pieces, lines;
   // Hints, which lowering/hints.py describes. A near side is prefetched into the L1 cache.
-  bool reads_near, writes_near, stores_few_rows, streams;
+  bool reads_near, writes_near, stores_few_rows, streams, is_staged;
   // Of a network. Dense pieces all lie end to end, and paired ones two by two. A tall one has
   // the odd rows of a small convolution, more than a lane has elements, and the columns of
   // each lane lie end to end.

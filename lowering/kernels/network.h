@@ -7,6 +7,7 @@
 #include "dense.h"
 #include "half_pass.h"
 #include "short_rows.h"
+#include "staged.h"
 
 namespace jaxpack {
 namespace {
@@ -158,7 +159,8 @@ MoveBlocks ChooseNetwork(const Nest& nest) {
     return ChooseLanes<Interleave>(nest);
   } else {
     if (nest.width > Width) return ChooseNetwork<Interleave, 2 * Width>(nest);
-    MoveBlocks special = ChooseDense<Interleave, Width>(nest);
+    MoveBlocks special = !Interleave && nest.is_staged ? ChooseStaged<Width>(nest) : nullptr;
+    if (!special) special = ChooseDense<Interleave, Width>(nest);
     if (!special && nest.is_tall) special = ChooseTall<Interleave, Width>(nest);
     return special ? special : ChoosePass<Interleave, Width>(nest);
   }

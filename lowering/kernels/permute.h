@@ -57,9 +57,6 @@ JAXPACK_INLINE __m512i Permute(__m512i a, __m512i indices, __m512i b) {
   return _mm512_permutex2var_epi32(a, indices, b);
 }
 
-// Only this variant can stream. Its prefetches suit lines that come from memory.
-constexpr Ahead kStreamingAhead = Ahead::kFarBoth;
-
 template <int Width, int N, Ahead Sides, int Tables = N == kMostWindows ? kSharedTables : N>
 void MovePermutes(const Nest& nest, const Buffers& buffers, int64_t begin, int64_t end) {
   const int64_t writes = nest.pieces.size;

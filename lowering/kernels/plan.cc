@@ -171,6 +171,7 @@ bool Read(Reader& reader, Nest& nest) {
   nest.reads_near = hints & 1;
   nest.stores_few_rows = hints & 2;
   nest.streams = hints & 32;
+  nest.is_staged = hints & 64;
   nest.writes_near = !(hints & 4);
   nest.rows = reader.Records(1);
   nest.pieces = reader.Records(1);

@@ -13,6 +13,9 @@ namespace {
 // whether its writes have a distance.
 enum class Ahead { kNone, kReads, kNearReads, kBoth, kFarBoth, kAsk };
 
+// Only this variant of a permute or a staged network can stream. It suits lines from memory.
+constexpr Ahead kStreamingAhead = Ahead::kFarBoth;
+
 JAXPACK_INLINE uintptr_t Address(const void* pointer) {
   return reinterpret_cast<uintptr_t>(pointer);
 }

@@ -24,6 +24,24 @@ UNSHARED_PERMUTES = [
     (Spec((40, *tile), (), (), (0, 2, 1)), dtype)
     for tile, dtype in zip(((19, 32), (19, 17), (10, 22)), DTYPES[:3], strict=True)
 ]
+# On Zen 5, each unpack has a staged network of another shape, and edges.
+STAGED = [
+    (Spec((rows, columns), (0,), (tile,)), DTYPES[kind])
+    for rows, columns, tile, kind in [
+        (67, 4097, 16, 0),
+        (100, 4096, 32, 0),
+        (131, 4095, 64, 0),
+        (100, 2048, 48, 1),
+        (70, 2049, 32, 1),
+        (70, 1024, 32, 2),
+    ]
+]
+# And here a streamed one, if small arrays stream. Some rows are one line, and some four.
+STREAMED_SQUARES = [
+    (Spec((2 * tile + 3, columns), (0,), (tile,)), DTYPES[kind])
+    for tile, kind in [(32, 0), (64, 0), (32, 1)]
+    for columns in (64, 576)
+]
 
 
 def cases(seed, count):

@@ -27,10 +27,9 @@ FEW_ROWS = [
     (Spec((128, 1024), (0, 1), (32, 1)), 8),
 ]
 BURSTS = [
-    (Spec((256, 4096), (0,), (64,)), 1),
-    (Spec((256, 4097), (1, 0), (128, 128)), 1),
-    (Spec((1024, 2048), (0, 1), (32, 1), (1, 0)), 2),
-    (Spec((197, 8192), (0, 1), (8, 1), (1, 0)), 1),  # Its padded loop is too long for the tile.
+    (Spec((240, 4096), (0,), (24,)), 1),  # These tiles are too uneven for a stage.
+    (Spec((240, 4097), (1, 0), (128, 24)), 1),
+    (Spec((256, 4096), (1, 0), (2, 4), (1, 0)), 1),
 ]
 
 
@@ -57,7 +56,7 @@ def test_a_crowded_network_writes_few_long_rows(spec, width):
     ("spec", "width"),
     [
         (Spec((256, 2000), (0, 1), (64, 1)), 2),  # It is not crowded.
-        (Spec((256, 1024), (0, 1), (64, 1)), 4),  # It has few rows already, of whole lines.
+        (Spec((3072, 1024), (0, 1), (64, 1)), 4),  # It has few rows already, of whole lines.
         (Spec((128, 1024), (0, 1), (16, 1)), 8),
         (Spec((120, 1280), (0,), (60,)), 4),  # Words bear 16 lines in a set.
     ],
@@ -68,10 +67,19 @@ def test_other_networks_keep_their_squares(spec, width):
 
 def test_a_transpose_of_words_halves_its_64_crowded_rows():
     def shape(cpu):
-        block = interior(Spec((2048, 129), (), (), (1, 0)), 4, True, cpu).block
+        block = interior(Spec((8192, 321), (), (), (1, 0)), 4, True, cpu).block
         return len(block.rows), block.length
 
     assert (shape(OLDER), shape(STREAMING)) == ((64, 128), (32, 512))
+
+
+def test_a_permute_writes_stretches_across_eight_sets_however_its_reads_crowd():
+    def stretch(cpu):
+        nest = interior(Spec((3072, 1024), (1, 0), (4, 4), (1, 0)), 4, True, cpu)
+        assert (nest.block.kind, nest.loops[0].write) == (Kind.PERMUTE, 64)
+        return nest.loops[0].size * 64
+
+    assert (stretch(STREAMING), stretch(OLDER)) == (512, 128)
 
 
 def test_a_crowded_permute_gives_way_to_a_network():
@@ -106,10 +114,9 @@ def test_plans_for_crowded_stores_equal_the_index_loop(spec, width, monkeypatch)
 
 @needs_native
 @pytest.mark.parametrize("columns", [2048, 2048 + 4096])
-def test_within_the_cache_a_crowded_transpose_of_bytes_takes_two_permutes(columns, monkeypatch):
+def test_a_transpose_of_bytes_that_crowds_on_both_sides_is_staged(columns, monkeypatch):
     spec = Spec((1024, columns), (), (), (1, 0))
-    legs = [leg.block for leg in interior(spec, 1, cpu=STREAMING).legs]
-    assert [(leg.kind, len(leg.rows), leg.length) for leg in legs] == [(Kind.PERMUTE, 8, 64)] * 2
+    assert interior(spec, 1, cpu=STREAMING).block.is_staged
     x, _, y = operands(spec, np.dtype("u1"))
     monkeypatch.setattr(native, "cpu", lambda: STREAMING)
     assert_same_bits(jaxpack.pack(x, *spec.layout, strategy="native"), y)
@@ -118,7 +125,7 @@ def test_within_the_cache_a_crowded_transpose_of_bytes_takes_two_permutes(column
 @pytest.mark.parametrize(("shape", "width"), [((4096, 1024), 1), ((2048, 512), 4)])
 def test_a_little_padding_does_not_hide_crowded_stores(shape, width):
     padded = interior(Spec(shape, (0,), (3,), (1, 0)), width, True, STREAMING)
-    assert [leg.block.kind for leg in padded.legs] == [Kind.INTERLEAVE, Kind.RUN]
+    assert padded.block.is_staged
 
 
 @pytest.mark.parametrize(("rows", "kind"), [(128, Kind.PERMUTE), (130, Kind.DEINTERLEAVE)])

@@ -118,7 +118,7 @@ def test_a_long_ragged_dimension_does_not_make_a_relay_read_single_elements(spec
 @pytest.mark.parametrize(
     ("rows", "columns", "tiles", "perm", "width", "cpu"),
     [
-        (1024, 1024, (), (1, 0), 4, STREAMING),
+        (384, 4096, (24,), (), 1, STREAMING),
         (1280, 2048, (128,), (), 2, AMD_AVX2),
         (512, 4096, (16,), (), 1, AMD_AVX2),
     ],
@@ -152,18 +152,24 @@ def test_crowded_stores_that_lose_by_a_relay_get_none(spec, width, packs, cpu):
 @pytest.mark.parametrize("cpu", [PLAIN, AMD_AVX2, STREAMING])
 def test_crowded_lines_that_are_written_in_parts_go_through_a_relay_on_any_cpu(cpu):
     def first(columns):
-        return nests(Spec((208, columns, 59), (0,), (8,), (2, 0, 1)), 4, True, cpu)[0]
+        return nests(
+            Spec((208, columns, 11 if cpu == STREAMING else 59), (0,), (8,), (2, 0, 1)),
+            4,
+            True,
+            cpu,
+        )[0]
 
     assert first(64).legs[-1].block.kind is Kind.RUN
     assert not first(65).legs
 
 
 def test_pieces_that_straddle_lines_crowd_twice_as_many():
-    def legs(columns):
-        return interior(Spec((512, columns), (0, 1), (8, 1), (1, 0)), 4, False, STREAMING).legs
+    def block(columns):
+        return interior(Spec((512, columns), (0, 1), (8, 1), (1, 0)), 4, False, STREAMING).block
 
-    assert legs(2047)[-1].block.kind is Kind.RUN
-    assert not legs(2000)
+    assert block(2047).is_staged
+    assert block(2000).is_network
+    assert not block(2000).is_staged
 
 
 @pytest.mark.parametrize(
@@ -173,13 +179,13 @@ def test_pieces_that_straddle_lines_crowd_twice_as_many():
         (512, 2050, (8, 1), (1, 0), 2),  # Its reads crowd too, so it gets no hint.
     ],
 )
-def test_on_zen_5_a_pass_that_straddles_crowded_lines_is_relayed(rows, columns, tiles, perm, width):
-    def is_relayed(columns, cpu):
-        return bool(interior(Spec((rows, columns), (0, 1), tiles, perm), width, False, cpu).legs)
+def test_on_zen_5_a_pass_that_straddles_crowded_lines_is_staged(rows, columns, tiles, perm, width):
+    def route(columns, cpu):
+        nest = interior(Spec((rows, columns), (0, 1), tiles, perm), width, False, cpu)
+        return nest.block.is_staged, bool(nest.legs)
 
-    assert is_relayed(columns, STREAMING)
-    assert not is_relayed(columns + 300, STREAMING)
-    assert not is_relayed(columns, Cpu(1, ZEN_4))
+    assert route(columns, STREAMING) == (True, False)
+    assert route(columns + 300, STREAMING) == route(columns, Cpu(1, ZEN_4)) == (False, False)
 
 
 @pytest.mark.parametrize(("tiles", "first_streamed"), [((16, 16), 1024), ((20, 1), 1640)])

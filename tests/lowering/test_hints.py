@@ -26,18 +26,34 @@ def test_only_large_arrays_prefetch_and_newer_cores_only_larger_ones_on_both_sid
     assert not any(sides(64))
     assert sides(256) == [BOTH, Hint.WRITES, 0]
     assert sides(1024) == [BOTH, Hint.WRITES, Hint.READS]
-    assert sides(3072) == [BOTH] * 3
+    assert sides(3072) == [BOTH, BOTH, Hint.READS]
+
+
+def test_zen_5_prefetches_the_writes_of_a_large_array_unless_it_only_moves_whole_lines():
+    def sides(tiles, cpu=STREAMING):
+        return first_hints(Spec((3000, 1024), (0, 1), tiles), cpu) & BOTH
+
+    assert sides((8, 32)) == sides((2, 2)) == Hint.READS
+    assert sides((8, 40)) == sides((20, 1)) == sides((8, 32), Cpu(1, ZEN_4)) == BOTH
+
+
+def test_zen_5_prefetches_writes_into_the_l1_cache_unless_they_crowd_it_or_stream():
+    def is_far(rows, columns, cpu=STREAMING):
+        return Hint.FAR_WRITES in first_hints(Spec((rows, columns), (0,), (16,)), cpu, packs=False)
+
+    assert not is_far(3008, 1008)
+    assert is_far(3008, 1024) and is_far(6016, 1008) and is_far(3008, 1008, Cpu(1, ZEN_4))
 
 
 def test_on_zen_5_a_relay_prefetches_its_writes_from_a_smaller_size():
-    def sides(rows, columns, cpu):
-        transposed = layout_of(Spec((rows, columns), (), (), (1, 0)))
-        assert plan.nests(transposed, 1, True, cpu)[0].legs
-        return Hint(int(encoded_plan(transposed, 1, True, cpu)[8])) & BOTH
+    def sides(rows, cpu):
+        panels = layout_of(Spec((rows, 4096), (0,), (24,)))
+        assert plan.nests(panels, 1, False, cpu)[0].legs
+        return Hint(int(encoded_plan(panels, 1, False, cpu)[8])) & BOTH
 
-    assert sides(2048, 3072, STREAMING) == BOTH
-    assert sides(2048, 2048, STREAMING) == sides(2048, 3072, AMD_AVX2) == Hint.READS
-    assert not sides(2048, 2048, AMD_AVX2)
+    assert sides(1536, STREAMING) == BOTH
+    assert sides(1032, STREAMING) == sides(1536, AMD_AVX2) == Hint.READS
+    assert not sides(1032, AMD_AVX2)
 
 
 def test_other_hints_are_for_amd_cores_and_blocks_whose_reads_stay_in_cache():
@@ -47,7 +63,8 @@ def test_other_hints_are_for_amd_cores_and_blocks_whose_reads_stay_in_cache():
     assert others(STREAMING, packs=False) == Hint.FAR_WRITES | Hint.FEW_ROWS | Hint.NEAR
     assert others(Cpu(1, ZEN_4), packs=False) == Hint.FAR_WRITES | Hint.FEW_ROWS
     assert not others(PERMUTING, packs=False)
-    assert others(STREAMING, packs=True) == Hint.FAR_WRITES
+    assert not others(STREAMING, packs=True)
+    assert others(Cpu(1, ZEN_4), packs=True) == Hint.FAR_WRITES
 
 
 def test_zen_4_prefetches_the_reads_of_a_permute_into_the_l1_cache():

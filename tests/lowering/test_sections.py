@@ -72,7 +72,7 @@ def test_a_quick_plan_is_not_relayed(shape):
 
 
 def test_sections_do_not_replace_a_plan_that_streams():
-    drain = interior(Spec((2048, 4096), (0,), (32,)), 2, False, STREAMING).legs[-1]
+    drain = interior(Spec((2048, 4096), (0,), (24,)), 2, False, STREAMING).legs[-1]
     assert drain.block.is_streamed
 
 

@@ -69,7 +69,7 @@ def test_zen_5_sweeps_the_permutes_of_narrow_panels_that_lie_far_apart(packs):
 
     assert is_swept(Spec((1024, 1608), (1, 0), (8, 1), (1, 0)))
     assert not is_swept(Spec((1024, 1608), (0, 1), (32, 8)))
-    assert not is_swept(Spec((128, 808), (1, 0), (8, 1), (1, 0)))
+    assert not is_swept(Spec((130, 808), (1, 0), (8, 1), (1, 0)))
 
 
 def test_a_loop_that_no_other_comes_between_leaves_no_steps_over():

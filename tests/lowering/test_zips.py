@@ -14,7 +14,6 @@ from tests.lowering.kernel_cases import (
     AMD_AVX2,
     PERMUTING,
     PLAIN,
-    STREAMING,
     encoded_plan,
     interior,
     layout_of,
@@ -131,7 +130,7 @@ def test_a_large_zip_streams_aligned_lines_without_a_relay(spec, packs, streams)
 
 @pytest.mark.parametrize(
     ("rows", "streams", "cpu"),
-    [(2048, False, AMD_AVX2), (16384, True, AMD_AVX2), (8192, True, STREAMING)],
+    [(2048, False, AMD_AVX2), (16384, True, AMD_AVX2)],
 )
 def test_a_crowded_transpose_of_bytes_takes_two_zips(rows, streams, cpu):
     transposed = Spec((rows, 2048), (), (), (1, 0))

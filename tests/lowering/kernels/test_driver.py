@@ -10,13 +10,15 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from jaxpack.lowering import tuning
+from jaxpack.lowering import plan, tuning
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.hints import Hint
 from tests.lowering.kernel_cases import (
     AMD_AVX2,
     PERMUTING,
     PLAIN,
+    STAGED,
+    STREAMED_SQUARES,
     STREAMING,
     cases,
     encoded_plan,
@@ -234,6 +236,39 @@ def test_a_permute_that_streams_has_a_kernel_of_its_own():
     for words, *_ in both[2:]:
         assert (words[4], words[8] & Hint.STREAMS) == (Kind.PERMUTE, Hint.STREAMS)
         words[8] ^= Hint.STREAMS
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [[level for level in levels if level.startswith("avx512")]] * 2
+
+
+def zen_5_records(layouts, streams):
+    with mock.patch.object(tuning, "L3_CACHE", 0 if streams else 1 << 30):
+        plan.nests.cache_clear()
+        found = list(records(layouts, cpus=[STREAMING]))
+    plan.nests.cache_clear()
+    return found
+
+
+def test_staged_networks_write_every_byte_rightly():
+    both = zen_5_records(STAGED, streams=False) + zen_5_records(STREAMED_SQUARES, streams=True)
+    assert verdicts(both) == {"right"}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rows", "columns", "streams"),
+    [
+        *[("u1", rows, 4096, False) for rows in (16, 32, 64)],
+        *[("u2", 32, 2048, False), ("u4", 32, 1024, False)],
+        *[("u1", 64, columns, True) for columns in (64, 256)],
+        *[("u2", 32, columns, True) for columns in (32, 128)],
+    ],
+)
+def test_a_staged_network_has_a_kernel_of_its_own_with_avx512(dtype, rows, columns, streams):
+    layout = Spec((2 * rows, columns), (0,), (rows,)), np.dtype(dtype)
+    words, *buffers = zen_5_records([layout], streams)[-1]
+    assert Hint.STAGED in Hint(int(words[8]))
+    unstaged = words.copy()
+    unstaged[8] ^= Hint.STAGED
+    both = [(each, *buffers) for each in (words, words, unstaged, unstaged)]
     levels, differing = levels_with_different_kernels(both)
     assert differing == [[level for level in levels if level.startswith("avx512")]] * 2
 

@@ -1,0 +1,116 @@
+import contextlib
+
+import numpy as np
+import pytest
+
+from jaxpack.lowering import plan
+from jaxpack.lowering.cpu import ZEN_4, Cpu
+from jaxpack.lowering.hints import Hint
+from tests.layouts import needs_native
+from tests.lowering.kernel_cases import (
+    AMD_AVX2,
+    PERMUTING,
+    STAGED,
+    STREAMED_SQUARES,
+    STREAMING,
+    assert_right_by,
+    encoded_plan,
+    interior,
+    layout_of,
+    small_arrays_stream,
+)
+from tests.oracle import Spec
+
+OLDER = Cpu(1, ZEN_4)
+
+
+def panels(rows, columns, tile):
+    return Spec((rows, columns), (0,), (tile,))
+
+
+def unpacking_block(spec, width, cpu=STREAMING):
+    return interior(spec, width, False, cpu).block
+
+
+@pytest.mark.parametrize(
+    ("width", "tile", "rows"),
+    [(1, 16, 16), (1, 32, 32), (1, 96, 32), (1, 128, 64), (2, 32, 32), (2, 64, 32), (4, 32, 16)],
+)
+def test_on_zen_5_rows_that_crowd_a_cache_set_are_staged(width, tile, rows):
+    crowded = panels(768, 4096 // width, tile)
+    block = unpacking_block(crowded, width)
+    assert (block.is_staged, block.streams) == (True, False)
+    assert (len(block.rows), block.length) == (rows, 256)
+    assert Hint.STAGED in Hint(int(encoded_plan(layout_of(crowded), width, False, STREAMING)[8]))
+    assert not unpacking_block(panels(768, 4400 // width, tile), width).is_staged
+    for cpu in (OLDER, PERMUTING, AMD_AVX2):
+        assert not unpacking_block(crowded, width, cpu).is_staged
+
+
+def test_a_run_of_up_to_four_bytes_is_staged_as_one_element():
+    block = unpacking_block(Spec((768, 4096), (0, 1), (32, 4)), 1)
+    assert (block.is_staged, block.width) == (True, 4)
+
+
+@pytest.mark.parametrize(
+    ("spec", "width"),
+    [
+        (panels(768, 1024, 16), 4),  # Its network writes few rows of 512 bytes.
+        (panels(768, 4096, 24), 1),  # A third of its rows would be left over.
+        (panels(768, 512, 64), 8),
+        (panels(3072, 1024, 64), 4),  # It is not in the cache.
+    ],
+)
+def test_crowded_rows_that_lose_by_a_stage_get_none(spec, width):
+    assert not unpacking_block(spec, width).is_staged
+
+
+def test_an_interleave_whose_pieces_straddle_crowded_lines_gives_way_to_a_stage():
+    def is_staged(rows):
+        return interior(Spec((rows, 1040), (), (), (1, 0)), 4, True, STREAMING).block.is_staged
+
+    assert (is_staged(1537), is_staged(1536), is_staged(1400)) == (True, False, False)
+
+
+def test_a_staged_network_prefetches_only_above_5_mb():
+    def prefetches(rows):
+        words = encoded_plan(layout_of(panels(rows, 4096, 64)), 1, False, STREAMING)
+        return Hint.READS in Hint(int(words[8]))
+
+    assert (prefetches(1280), prefetches(1536)) == (False, True)
+
+
+@pytest.mark.parametrize("cpu", [OLDER, STREAMING])
+@pytest.mark.parametrize(("width", "tile"), [(1, 64), (2, 32), (2, 128)])
+def test_tall_panels_of_narrow_elements_stream_without_a_relay(width, tile, cpu):
+    large = panels(4096, 4416 // width, tile)
+    blocks = [interior(large, width, packs, cpu).block for packs in (True, False)]
+    assert [(block.is_staged, block.streams) for block in blocks] == [(True, True)] * 2
+    assert [block.length for block in blocks] == [256 if tile * width == 256 else 64, 256]
+
+
+def test_only_aligned_rows_stream_from_a_stage_and_only_with_amds_avx512():
+    assert not unpacking_block(panels(4096, 2200, 32), 2).is_staged
+    for cpu in (PERMUTING, AMD_AVX2):
+        assert not unpacking_block(panels(8192, 2208, 32), 2, cpu).is_staged
+
+
+@needs_native
+@pytest.mark.parametrize(
+    ("spec", "dtype", "planning"),
+    [
+        *((*case, contextlib.nullcontext) for case in STAGED),
+        *((*case, small_arrays_stream) for case in STREAMED_SQUARES),
+    ],
+)
+def test_staged_plans_equal_the_index_loop(spec, dtype, planning, monkeypatch):
+    nests = plan.nests
+
+    def planner(layout, width, packs, cpu):
+        return planned[packs]
+
+    with planning():
+        layout, width = layout_of(spec), np.dtype(dtype).itemsize
+        planned = {packs: nests(layout, width, packs, STREAMING) for packs in (True, False)}
+    assert any(nest.block.is_staged for nest in planned[False])
+    assert_right_by(planner, spec, dtype, monkeypatch)
