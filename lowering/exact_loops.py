@@ -28,11 +28,10 @@ def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> 
 
 
 def _run(loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> Form | None:
-    along, (size, *_) = loops.axes[-2:]
-    width = dtype.itemsize
+    size, width = loops.last.size, dtype.itemsize
     if size in (2, tuning.SHORT_RUN):
-        if along.stride <= tuning.TILE_SIDE < along.size:
-            return Form.ISOLATED_ROWS  # LLVM vectorises across the runs.
+        if loops.vectorises_across_runs:
+            return Form.ISOLATED_ROWS
         if cpu.is_newer_amd:
             if packs:
                 return Form.ISOLATED_JOINED if loops.interleaves_pairs else None

@@ -80,6 +80,12 @@ class Loops(NamedTuple):
         return len(self.axes) > 1 and self.interleaves and self.last.size <= tuning.SHORT_RUN
 
     @property
+    def vectorises_across_runs(self) -> bool:
+        """Whether short runs lie so close that LLVM picks several from one vector."""
+        along = self.axes[-2]
+        return along.stride <= tuning.TILE_SIDE < along.size
+
+    @property
     def has_few_pairs(self) -> bool:
         """Whether the last two axes are runs of two elements that fill at most a tile's side."""
         return self.is_run and self.last.size == 2 and self.joined_size <= tuning.TILE_SIDE

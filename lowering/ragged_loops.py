@@ -30,8 +30,8 @@ def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> 
     if row < tuning.SHORTEST_RAGGED_ROW and (packs or width >= tuning.WORD):
         return None
     if packs:
-        return Form.ISOLATED_ROWS if _rows_beat_masks(layout, loops, dtype) else None
-    return _unpack_with_gathers(layout, loops, width, cpu)
+        return Form.ISOLATED_ROWS if _rows_beat_masks(layout, loops, dtype, cpu) else None
+    return _unpack_with_gathers(layout, loops, dtype, cpu)
 
 
 def _pack_of_runs(layout: Layout, loops: Loops, width: int) -> Form | None:
@@ -98,7 +98,7 @@ def _unpack_of_runs(layout: Layout, loops: Loops, width: int) -> Form | None:
     return Form.ISOLATED_UNROLLED if gains and size < tuning.TILE_SIDE else None
 
 
-def _rows_beat_masks(layout: Layout, loops: Loops, dtype: Any) -> bool:
+def _rows_beat_masks(layout: Layout, loops: Loops, dtype: Any, cpu: Cpu) -> bool:
     """Whether a pack is faster in rows than with the masked loads of AVX-512."""
     width, size = dtype.itemsize, loops.last.size
     if not _has_whole_tiles(layout, loops):
@@ -108,23 +108,44 @@ def _rows_beat_masks(layout: Layout, loops: Loops, dtype: Any) -> bool:
         is_slow = size == tuning.TILE_SIDE and size * width != LANE
         return _interleaves_whole_tiles(loops) and not is_slow
     if _is_long_run(loops):
-        # XLA's own loop is faster, unless it widens floats.
-        return bool(loops.tested_dims) and not cpu_loops.has_tiles(dtype)
+        # XLA's own loop is faster, unless it widens floats or masks a few channels on AMD.
+        has_slow_masks = cpu.is_amd and width <= tuning.WORD and _ends_in_few_channels(layout)
+        return bool(loops.tested_dims) and (has_slow_masks or not cpu_loops.has_tiles(dtype))
     return size != tuning.SHORT_RUN and _unrolls_runs(loops, width)
 
 
-def _unpack_with_gathers(layout: Layout, loops: Loops, width: int, cpu: Cpu) -> Form | None:
+def _unpack_with_gathers(layout: Layout, loops: Loops, dtype: Any, cpu: Cpu) -> Form | None:
+    width = dtype.itemsize
     is_close = loops.is_run or 0 < loops.last.stride * width <= tuning.SHORT_STRIDE
-    if loops.vectorises_last and is_close:
+    if loops.vectorises_last and (is_close or (cpu.is_amd and _picks_from_groups(loops))):
         return Form.ISOLATED_ROWS
+    if cpu.is_amd and width <= tuning.WORD and _has_exact_pairs(loops):
+        if loops.vectorises_across_runs:
+            return Form.ISOLATED_ROWS
+        if loops.can_unroll:
+            return Form.ISOLATED_UNROLLED
     shape, permutation = transposition(layout, packs=False)
     has_runs = permutation[-1] == len(shape) - 1 and shape[-1].bit_count() == 1
-    is_long = layout.shape[-1] > tuning.TILE_SIDE  # Or LLVM unrolls it, and gathers nothing.
-    if has_runs and is_long and word_size(shape[-1], width) > 1:
+    # LLVM unrolls a shorter row, and gathers nothing. On AMD, its masks can lose to single moves.
+    needs_masks = cpu.is_amd and not loops.is_run and cpu_loops.has_tiles(dtype)
+    shortest = tuning.SHORTEST_RAGGED_ROW if needs_masks else tuning.TILE_SIDE + 1
+    if has_runs and layout.shape[-1] >= shortest and word_size(shape[-1], width) > 1:
         return Form.WORDS
     # AMD's cores gather single elements slowly.
     gains = cpu.is_amd and loops.is_run and layout.shape[-1] > tuning.LONGEST_UNROLLED
     return Form.ISOLATED_ROWS if gains else None
+
+
+def _picks_from_groups(loops: Loops) -> bool:
+    """Whether a short loop takes one of every 2, 4 or 8 elements, as from a VNNI tile."""
+    size, stride, *_ = loops.last
+    is_short = 2 * size <= tuning.LONGEST_UNROLLED
+    return is_short and stride > 0 and tuning.TILE_SIDE % stride == 0
+
+
+def _has_exact_pairs(loops: Loops) -> bool:
+    """Whether the rows are made of runs of two elements, and are not ragged."""
+    return loops.is_run and loops.last.size == 2 and loops.axes[-2].stride > 0
 
 
 def _has_whole_tiles(layout: Layout, loops: Loops, fewest: int = tuning.FEWEST_WHOLE_TILES) -> bool:
@@ -166,6 +187,12 @@ def _ends_in_long_exact_factor(layout: Layout) -> bool:
     """Whether XLA's own innermost loop is vectorised, and tests for no padding."""
     last = innermost_factor(layout)
     return last.size > tuning.LONGEST_UNROLLED and last.dim not in layout.padded_dims
+
+
+def _ends_in_few_channels(layout: Layout) -> bool:
+    """Whether XLA's own innermost loop is unrolled, within a longer run."""
+    last = innermost_factor(layout)
+    return last.size <= tuning.LONGEST_UNROLLED and last.dim not in layout.padded_dims
 
 
 def _steps_in_scraps(layout: Layout, loops: Loops, width: int) -> bool:

@@ -49,7 +49,7 @@ RAGGED_QUADS = Spec((500, 541), (0, 1), (64, 4))
 PAIRS_IN_SIXES = Spec((256, 640), (0, 1), (6, 6))
 
 PLAIN, TILES, ROWS = Form.TRANSPOSE, Form.ISOLATED, Form.ISOLATED_ROWS
-JOINED, UNROLLED = Form.ISOLATED_JOINED, Form.ISOLATED_UNROLLED
+JOINED, UNROLLED, MERGED = Form.ISOLATED_JOINED, Form.ISOLATED_UNROLLED, Form.MERGED_TRANSPOSE
 
 
 def operations(spec, value):
@@ -148,6 +148,16 @@ def fusion_shapes(spec, packs):
         (TALL_PANELS, "float32", AVX2, (ROWS, ROWS)),
         (TALL_PANELS, "float32", INTEL, (PLAIN, ROWS)),
         (TALL_PANELS, "float32", AMD, (ROWS, ROWS)),
+        (Spec((4, 93, 93, 32), (1, 2, 3), (12, 12, 32)), "float16", AMD, (ROWS, ROWS)),
+        (Spec((4, 93, 93, 32), (1, 2, 3), (12, 12, 32)), "float16", INTEL, (MERGED, ROWS)),
+        (WINDOWS, "float16", AMD, (MERGED, ROWS)),
+        (Spec((625, 752), (1, 0), (32, 2), (1, 0)), "float32", AMD, (ROWS, ROWS)),
+        (Spec((625, 752), (1, 0), (32, 2), (1, 0)), "float32", INTEL, (ROWS, PLAIN)),
+        (Spec((1351, 256), (0, 1), (4, 2)), "int8", AMD, (JOINED, ROWS)),
+        (Spec((1351, 256), (0, 1), (16, 2)), "bfloat16", AMD, (ROWS, UNROLLED)),
+        (Spec((1351, 256), (0, 1), (16, 2)), "bfloat16", INTEL, (ROWS, Form.WORDS)),
+        (Spec((8, 16, 64, 45), (2, 3), (2, 2)), "float16", AMD, (JOINED, PLAIN)),
+        (Spec((8, 16, 64, 45), (2, 3), (2, 2)), "float8_e5m2", AMD, (JOINED, Form.WORDS)),
         (Spec((2048, 1024), (1, 0), (8, 1), (1, 0)), "float32", AVX2, (PLAIN, ROWS)),
         (Spec((512, 512), (0, 1), (8, 8)), "float8_e5m2", AVX2, (ROWS, ROWS)),
         (Spec((256, 640), (0, 1), (8, 24)), "bfloat16", AVX2, (ROWS, ROWS)),  # It divides.
