@@ -51,14 +51,7 @@ def prefetched_sides(block: Block, moved: int, cpu: Cpu, is_relayed: bool) -> Hi
             return Hint.READS
         if cpu.is_newer_intel:  # Its own prefetchers keep up with such reads.
             return Hint.WRITES
-    if cpu.amd_family >= ZEN_5 and not is_relayed and _only_moves_lines(block):
-        return Hint.READS  # Its stores come fast enough to fetch their own lines early.
     return Hint.READS | Hint.WRITES
-
-
-def _only_moves_lines(block: Block) -> bool:
-    is_light = block.kind in (Kind.RUN, Kind.PERMUTE) and not block.streams
-    return is_light and block.length % tuning.CACHE_LINE == 0 and not block.writes_across_lines
 
 
 def hints_for(block: Block, is_leg: bool, cpu: Cpu) -> Hint:

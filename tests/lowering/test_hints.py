@@ -26,15 +26,7 @@ def test_only_large_arrays_prefetch_and_newer_cores_only_larger_ones_on_both_sid
     assert not any(sides(64))
     assert sides(256) == [BOTH, Hint.WRITES, 0]
     assert sides(1024) == [BOTH, Hint.WRITES, Hint.READS]
-    assert sides(3072) == [BOTH, BOTH, Hint.READS]
-
-
-def test_zen_5_prefetches_the_writes_of_a_large_array_unless_it_only_moves_whole_lines():
-    def sides(tiles, cpu=STREAMING):
-        return first_hints(Spec((3000, 1024), (0, 1), tiles), cpu) & BOTH
-
-    assert sides((8, 32)) == sides((2, 2)) == Hint.READS
-    assert sides((8, 40)) == sides((20, 1)) == sides((8, 32), Cpu(1, ZEN_4)) == BOTH
+    assert sides(3072) == [BOTH] * 3
 
 
 def test_zen_5_prefetches_writes_into_the_l1_cache_unless_they_crowd_it_or_stream():
