@@ -2,7 +2,8 @@
 
 A large result may be written past the caches, which saves reading each of its lines first.
 Only whole lines can be streamed, so other blocks than long runs and those of `line_drains.py`
-go through the buffer. So do blocks whose written lines would evict each other from the L1 cache.
+go through the buffer. So do blocks whose written lines would evict each other from the L1 cache,
+unless `staging.py` has a faster way.
 """
 
 from __future__ import annotations

@@ -29,7 +29,7 @@ def line_drain(
     box = boxes.merged(whole)
     may_permute = streams and direct.kind is Kind.PERMUTE
     permuted = may_permute and _streamed_permute(box, width, packs, cpu)
-    return permuted or _zips(box, direct, width, cpu, streams)
+    return permuted or _aligned_transposes(box, direct, width, cpu, streams)
 
 
 def _streamed_permute(box: Box, width: int, packs: bool, cpu: Cpu) -> _Route | None:
@@ -43,7 +43,10 @@ def _streamed_permute(box: Box, width: int, packs: bool, cpu: Cpu) -> _Route | N
     return _nest(block, carving, width, True), carving.leftovers
 
 
-def _zips(box: Box, direct: Block, width: int, cpu: Cpu, streams: bool) -> _Route | None:
+def _aligned_transposes(
+    box: Box, direct: Block, width: int, cpu: Cpu, streams: bool
+) -> _Route | None:
+    """A zip, a staged network or a relay of two zips, if the result has whole lines for them."""
     strides = (loop.write for loop in box.loops if loop.write > tuning.CACHE_LINE)
     if any(offset % tuning.CACHE_LINE for offset in (box.write, *strides)):
         return None

@@ -37,8 +37,8 @@ def direct_order(block: Block, carving: Carving, width: int, packs: bool, cpu: C
         return Order.INNER_READS
     if block.kind is Kind.INTERLEAVE and is_short(block):  # The next blocks go on along its rows.
         return Order.INNER_READS
-    is_permute = cpu.amd_family >= ZEN_5 and block.kind is Kind.PERMUTE
-    if is_permute and _uncrowded_stream(carving, width, "write") < tuning.BURST_WRITE:
+    needs_long_writes = cpu.amd_family >= ZEN_5 and block.kind is Kind.PERMUTE
+    if needs_long_writes and _uncrowded_stream(carving, width, "write") < tuning.BURST_WRITE:
         return Order.LONG_WRITES
     gains = cpu.is_amd and _leaves_rows_half_read(block, carving, width)
     return Order.INNER_READS if gains else Order.WRITES

@@ -10,9 +10,9 @@ from jaxpack.lowering.hints import Hint, hints_for
 
 
 def is_thrashing(block: Block, cpu: Cpu) -> bool:
-    written = block.places("write")
     if block.is_staged:
         return False
+    written = block.places("write")
     if block.kind is Kind.INTERLEAVE and block.bytes_in_a_row() < tuning.CACHE_LINE:
         return boxes.crowding(written) > tuning.CACHE_WAYS  # Its lines are written in parts.
     if not cpu.is_amd:  # On Skylake, a buffer gains nothing for the cases below.

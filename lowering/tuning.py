@@ -140,7 +140,6 @@ LONGEST_BURST = 8
 BURST_WRITE = 512
 # A relay for such runs reads pairs of lines.
 BURST_RELAY_READ = 128
-
 # The share of a box that a staged network may leave to other blocks.
 MOST_LEFT_BY_STAGES = 1 / 4
 
