@@ -30,9 +30,10 @@ def nearly_thrashes(direct: Nest) -> bool:
 
 def staged_nest(box: Box, width: int, streams: bool) -> tuple[Nest, list[Box]] | None:
     """A nest and the parts that it leaves over, if the box has enough rows that are long enough."""
+    box = boxes.merged(box)
     lengths = (_ROW, tuning.CACHE_LINE) if streams else (_ROW,)
     for length, piece in itertools.product(lengths, (tuning.CACHE_LINE, 2 * LANE, LANE)):
-        carving = Carving(boxes.merged(box))
+        carving = Carving(box)
         block = _network(carving, width, length, piece)
         if block and carving.share_left_over() <= tuning.MOST_LEFT_BY_STAGES:
             block = dataclasses.replace(block, is_staged=True, streams=streams)

@@ -17,7 +17,7 @@ from tests.oracle import Spec
 
 DTYPES = [np.dtype(name) for name in ("u1", "u2", "u4", "u8", "c16")]
 PLAIN, PERMUTING, STREAMING = Cpu(), Cpu(narrowest_permute=1), Cpu(1, ZEN_5)
-AMD_AVX2 = Cpu(amd_family=ZEN_4)
+AMD_AVX2, OLDER = Cpu(amd_family=ZEN_4), Cpu(1, ZEN_4)  # Zen 3 and Zen 4.
 # The same CPUs, named for the tests of XLA's loops. The last two have AVX-512.
 AVX2, INTEL, AMD = PLAIN, PERMUTING, STREAMING
 UNSHARED_PERMUTES = [
@@ -168,6 +168,10 @@ def layout_of(spec):
 def interior(spec, width, packs=True, cpu=PLAIN):
     """The nest that does most of the work."""
     return max(plan.nests(layout_of(spec), width, packs, cpu), key=lambda nest: nest.cycles())
+
+
+def unpacking_block(spec, width, cpu=STREAMING):
+    return interior(spec, width, False, cpu).block
 
 
 def encoded_plan(layout, width, packs, cpu):

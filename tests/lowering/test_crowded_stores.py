@@ -7,15 +7,20 @@ import pytest
 import jaxpack
 from jaxpack.lowering import boxes, drains, native
 from jaxpack.lowering.blocks import Kind
-from jaxpack.lowering.cpu import ZEN_4, Cpu
 from jaxpack.lowering.nests import total_cycles
 from jaxpack.lowering.thrashing import is_thrashing
 from tests.checks import assert_same_bits
 from tests.layouts import needs_native
-from tests.lowering.kernel_cases import STREAMING, interior, layout_of, operands
+from tests.lowering.kernel_cases import (
+    OLDER,
+    STREAMING,
+    interior,
+    layout_of,
+    operands,
+    unpacking_block,
+)
 from tests.oracle import Spec
 
-OLDER = Cpu(1, ZEN_4)
 FEW_ROWS = [
     (Spec((256, 2049), (0, 1), (64, 1)), 2),
     (Spec((256, 4096), (1, 0), (128, 128)), 2),
@@ -31,10 +36,12 @@ BURSTS = [
     (Spec((240, 4097), (1, 0), (128, 24)), 1),
     (Spec((256, 4096), (1, 0), (2, 4), (1, 0)), 1),
 ]
-
-
-def unpacking_block(spec, width, cpu):
-    return interior(spec, width, False, cpu).block
+STAGED_BURSTS = [
+    (Spec((256, 4096), (0,), (64,)), 1),
+    (Spec((256, 4097), (1, 0), (128, 128)), 1),
+    (Spec((1024, 2048), (0, 1), (32, 1), (1, 0)), 2),
+    (Spec((197, 8192), (0, 1), (8, 1), (1, 0)), 1),  # Its padded loop is too long for a relay.
+]
 
 
 def test_a_store_that_straddles_lines_counts_in_both_sets():
@@ -97,12 +104,18 @@ def test_a_pass_that_stores_to_one_set_is_relayed_in_runs_across_eight(spec, wid
     assert not interior(spec, width, False, OLDER).legs
 
 
+@pytest.mark.parametrize(("spec", "width"), STAGED_BURSTS)
+def test_such_a_pass_is_staged_if_its_tiles_are_even(spec, width):
+    assert unpacking_block(spec, width, STREAMING).is_staged
+    assert not interior(spec, width, False, OLDER).legs
+
+
 def test_a_pass_that_stores_to_two_sets_is_not_relayed():
     assert not interior(Spec((256, 2048), (0,), (64,)), 1, False, STREAMING).legs
 
 
 @needs_native
-@pytest.mark.parametrize(("spec", "width"), FEW_ROWS + BURSTS)
+@pytest.mark.parametrize(("spec", "width"), FEW_ROWS + BURSTS + STAGED_BURSTS)
 def test_plans_for_crowded_stores_equal_the_index_loop(spec, width, monkeypatch):
     monkeypatch.setattr(native, "cpu", lambda: STREAMING)
     jax.clear_caches()

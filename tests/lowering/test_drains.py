@@ -149,15 +149,10 @@ def test_crowded_stores_that_lose_by_a_relay_get_none(spec, width, packs, cpu):
     assert boxes.crowding(block.places("write")) > 8
 
 
-@pytest.mark.parametrize("cpu", [PLAIN, AMD_AVX2, STREAMING])
-def test_crowded_lines_that_are_written_in_parts_go_through_a_relay_on_any_cpu(cpu):
+@pytest.mark.parametrize(("cpu", "planes"), [(PLAIN, 59), (AMD_AVX2, 59), (STREAMING, 11)])
+def test_crowded_lines_that_are_written_in_parts_go_through_a_relay_on_any_cpu(cpu, planes):
     def first(columns):
-        return nests(
-            Spec((208, columns, 11 if cpu == STREAMING else 59), (0,), (8,), (2, 0, 1)),
-            4,
-            True,
-            cpu,
-        )[0]
+        return nests(Spec((208, columns, planes), (0,), (8,), (2, 0, 1)), 4, True, cpu)[0]
 
     assert first(64).legs[-1].block.kind is Kind.RUN
     assert not first(65).legs

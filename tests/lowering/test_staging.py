@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from jaxpack.lowering import plan
-from jaxpack.lowering.cpu import ZEN_4, Cpu
 from jaxpack.lowering.hints import Hint
 from tests.layouts import needs_native
 from tests.lowering.kernel_cases import (
     AMD_AVX2,
+    OLDER,
     PERMUTING,
     STAGED,
     STREAMED_SQUARES,
@@ -18,18 +18,13 @@ from tests.lowering.kernel_cases import (
     interior,
     layout_of,
     small_arrays_stream,
+    unpacking_block,
 )
 from tests.oracle import Spec
-
-OLDER = Cpu(1, ZEN_4)
 
 
 def panels(rows, columns, tile):
     return Spec((rows, columns), (0,), (tile,))
-
-
-def unpacking_block(spec, width, cpu=STREAMING):
-    return interior(spec, width, False, cpu).block
 
 
 @pytest.mark.parametrize(
@@ -104,13 +99,11 @@ def test_only_aligned_rows_stream_from_a_stage_and_only_with_amds_avx512():
     ],
 )
 def test_staged_plans_equal_the_index_loop(spec, dtype, planning, monkeypatch):
-    nests = plan.nests
-
     def planner(layout, width, packs, cpu):
         return planned[packs]
 
     with planning():
         layout, width = layout_of(spec), np.dtype(dtype).itemsize
-        planned = {packs: nests(layout, width, packs, STREAMING) for packs in (True, False)}
+        planned = {packs: plan.nests(layout, width, packs, STREAMING) for packs in (True, False)}
     assert any(nest.block.is_staged for nest in planned[False])
     assert_right_by(planner, spec, dtype, monkeypatch)
