@@ -18,7 +18,8 @@ from jaxpack.lowering.boxes import Box
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.line_drains import line_drain
-from jaxpack.lowering.nests import Nest, box_nests, total_cycles
+from jaxpack.lowering.loop_order import Order
+from jaxpack.lowering.nests import Nest, box_nests, nests_around, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
 from jaxpack.lowering.staging import nearly_thrashes, staged_nest
 from jaxpack.lowering.thrashing import is_thrashing, stores_in_bursts
@@ -36,7 +37,8 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
         tuning.SHORTEST_DIRECT_STREAM if cpu.is_older_amd else tuning.SHORTEST_UNALIGNED_STREAM
     )
     if streams and _can_stream(direct[0], shortest):
-        return [_streamed(nest) if _can_stream(nest, shortest) else nest for nest in direct]
+        streamed = (_streamed(nest) if _can_stream(nest, shortest) else nest for nest in direct)
+        return [part for nest in streamed for part in _with_long_writes(nest, packs, cpu)]
     lines = None
     if stores_in_bursts(cpu) and not streams:
         lines = staged_nest(box, width, streams) if thrashes or nearly_thrashes(direct[0]) else None
@@ -50,6 +52,8 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
         ]
     if cpu.is_older_amd:
         streams &= footprint >= tuning.OLDER_AMD_RELAYED_OVERFLOW * tuning.L3_CACHE
+        # Plain runs are as fast as a copy, and a relay would only part their reads and writes.
+        streams &= direct[0].block.kind is not Kind.RUN or direct[0].block.tail > 0
     route = (
         not box.is_fill
         and (streams or thrashes)
@@ -90,7 +94,8 @@ def _relayed(
 
 def repays_streaming(footprint: int, cpu: Cpu) -> bool:
     """Whether any block of such an op could."""
-    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= tuning.L3_CACHE
+    overflow = tuning.OLDER_AMD_OVERFLOW if cpu.is_older_amd else 1
+    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= overflow * tuning.L3_CACHE
 
 
 def _streams(block: Block, cpu: Cpu, footprint: int) -> bool:
@@ -109,6 +114,14 @@ def _can_stream(nest: Nest, shortest_unaligned: int = tuning.SHORTEST_UNALIGNED_
     length, strides = nest.block.length or nest.block.tail, (loop.write for loop in nest.loops)
     is_whole_lines = math.gcd(length, nest.write, *strides) % tuning.CACHE_LINE == 0
     return nest.block.kind is Kind.RUN and (is_whole_lines or length >= shortest_unaligned)
+
+
+def _with_long_writes(nest: Nest, packs: bool, cpu: Cpu) -> Iterable[Nest]:
+    """Zen 3 unpacks short runs into several rows side by side, which streams slowly."""
+    is_short = nest.block.is_streamed and nest.block.length <= tuning.LONGEST_SWEPT_RUN
+    if packs or not (cpu.is_older_amd and is_short):
+        return [nest]
+    return nests_around(nest.block, Box(nest.read, nest.write, nest.loops), Order.READ_ROWS)
 
 
 def _streamed(nest: Nest) -> Nest:

@@ -52,22 +52,22 @@ def _aligned_transposes(
         return None
     carving = Carving(box)
     if block := zip_block(carving, width):
-        if not streams or _streams_too_many_rows(block, carving, width, cpu):
+        if not streams or (cpu.is_older_amd and _streams_crowded_rows(block, carving, width)):
             return None
-        return _nest(block, carving, width, streams), carving.leftovers
+        order = Order.READ_ROWS if cpu.is_older_amd else Order.SHORTER_STREAM
+        return _nest(block, carving, width, streams, order), carving.leftovers
     if streams and cpu.has_avx512 and (staged := staged_nest(box, width, streams)):
         return staged
     moves_bytes = direct.is_network and direct.width == 1
     return _byte_relay(box, streams) if moves_bytes and not box.has_padding else None
 
 
-def _streams_too_many_rows(block: Block, carving: Carving, width: int, cpu: Cpu) -> bool:
-    """Whether a relay would read as fast, and gain by writing one row at a time."""
-    if cpu.is_newer_amd:
-        return False
-    has_long_reads = carving.span("read", width) >= tuning.STREAMED_STRETCH
-    has_close_reads = has_long_reads or max(block.places("read")) < tuning.PAGE
-    return has_close_reads and boxes.crowding(block.places("write")) >= tuning.CROWDED_STREAMS
+def _streams_crowded_rows(zipped: Block, carving: Carving, width: int) -> bool:
+    """Zen 3 is slow at that, unless all that it reads along them lies in two cache sets."""
+    along = carving.next_loop("write", carving.span("write", width))
+    stays_in_sets = along is not None and along.read % tuning.PAGE == 0
+    has_crowded_reads = 2 * boxes.crowding(zipped.places("read")) >= len(zipped.rows)
+    return boxes.crowding(zipped.places("write")) > 1 and not (stays_in_sets and has_crowded_reads)
 
 
 def _byte_relay(box: Box, streams: bool) -> _Route | None:
@@ -96,6 +96,7 @@ def _leg(box: Box) -> tuple[Block, Carving] | None:
     return (block, carving) if block else None
 
 
-def _nest(block: Block, carving: Carving, width: int, streams: bool) -> Nest:
-    block = dataclasses.replace(block, streams=streams)
-    return nest_around(block, carving, width, Order.SHORTER_STREAM)
+def _nest(
+    block: Block, carving: Carving, width: int, streams: bool, order: Order = Order.SHORTER_STREAM
+) -> Nest:
+    return nest_around(dataclasses.replace(block, streams=streams), carving, width, order)

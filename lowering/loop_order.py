@@ -132,7 +132,11 @@ def _along_rows(block: Block, carving: Carving, width: int, side: Side) -> list[
 
 def _take_stretch(block: Block, carving: Carving, width: int, side: Side) -> None:
     """Takes enough rows of `side` for a few lines in a row on the other."""
-    if block.is_zip:
+    if block.is_zip and block.streams:
+        rows = width * carving.points() // carving.span(side, width)
+        stretch = tuning.MOST_ZIPPED_ROWS // rows * carving.span(boxes.OTHER_SIDE[side], width)
+        stretch = min(max(tuning.STREAMED_STRETCH, stretch), tuning.STREAM)
+    elif block.is_zip:
         steps = tuning.MOST_ZIPPED_ROWS // len(block.rows)
         stretch = min(tuning.SWEPT_STRETCH, steps * tuning.CACHE_LINE)
     elif block.is_staged:

@@ -142,6 +142,14 @@ def nest_around(block: Block, carving: Carving, width: int, order: Order) -> Nes
     return Nest(block, carving.box.read, carving.box.write, tuple(loops), block_bytes)
 
 
+def nests_around(block: Block, places: Box, order: Order) -> Iterator[Nest]:
+    """For a block that writes its `length` in a row, at each point of `places`."""
+    carving = Carving(boxes.merged(places))
+    yield nest_around(block, carving, block.length, order)
+    for leftover in carving.leftovers:
+        yield from nests_around(block, leftover, order)
+
+
 def in_step(nests: Sequence[Nest]) -> Iterator[Nest]:
     """Gives each nest the outermost loop of the costliest, if it has that loop too.
 

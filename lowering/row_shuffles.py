@@ -6,18 +6,15 @@ table of look-ups covers all of those, and their padding too.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Block
 from jaxpack.lowering.boxes import PADDING_ROW, Box, Loop, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.loop_order import Order
-from jaxpack.lowering.nests import Nest, box_nests, nest_around
+from jaxpack.lowering.nests import Nest, box_nests, nests_around
 from jaxpack.lowering.rows import Row
 from jaxpack.lowering.shuffles import looking_up
 
@@ -39,7 +36,7 @@ def row_shuffles(layout: Layout, width: int, packs: bool, cpu: Cpu) -> list[Nest
         block = tile and looking_up(_sources(tile, layout, row, width, packs))
         if not (tile and block):
             return None
-        found += _nests(block, row.around(tile, packs))
+        found += nests_around(block, row.around(tile, packs), Order.INNER_READS)
         pending += tile.leftovers
     return found
 
@@ -68,10 +65,3 @@ def _sources(tile: Carving, layout: Layout, row: Row, width: int, packs: bool) -
     if packs:
         return np.where(places == PADDING_ROW, PADDING_ROW, rows * row.real + places)
     return boxes.offsets(walk, "write")[places != PADDING_ROW]
-
-
-def _nests(block: Block, around: Box) -> Iterator[Nest]:
-    carving = Carving(boxes.merged(around))
-    yield nest_around(block, carving, block.length, Order.INNER_READS)
-    for leftover in carving.leftovers:
-        yield from _nests(block, leftover)

@@ -118,11 +118,11 @@ SHORTEST_UNALIGNED_STREAM = 512
 SHORTEST_DIRECT_STREAM = 256
 # Streamed lines reach memory faster in fours than one by one.
 STREAMED_STRETCH = 256
-# Before Zen 4, so many rows in one cache set stream more slowly side by side than in turn.
-CROWDED_STREAMS = 4
-# On Intel's cores a relay costs more, and pays once the L3 cache is outgrown this many times.
+# Zen 3 keeps most of its lines until the L3 cache is outgrown this many times.
+OLDER_AMD_OVERFLOW = 1.3
+# On Intel's cores a relay pays only from here.
 RELAYED_OVERFLOW = 1.4
-# On Zen 3 it pays only from here.
+# And on Zen 3 from here.
 OLDER_AMD_RELAYED_OVERFLOW = 1.6
 # Streaming saves about this many cycles a byte, so its relay must add fewer.
 STREAMING_GAIN = 0.12

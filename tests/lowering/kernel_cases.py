@@ -69,6 +69,7 @@ def cases(seed, count):
         yield Spec((3, 200, channels), (1,), (tile,)), DTYPES[0]
         yield Spec((3, 200, channels), (1,), (tile,)), DTYPES[1]
     yield Spec((70, 1024), (), (), (1, 0)), DTYPES[2]  # Crowds the cache on one side.
+    yield Spec((512, 96), (), (), (1, 0)), DTYPES[2]  # On the other.
     yield Spec((1024, 1024), (), (), (1, 0)), DTYPES[2]  # On both, and takes threads.
     yield Spec((40, 33, 1024), (0, 1), (64, 32)), DTYPES[2]  # Padded rows, so the other way.
     yield Spec((64, 1024), (0,), (64,)), DTYPES[2]
@@ -148,7 +149,7 @@ def zip_cases():
         if block.is_zip:
             found[block.kind, block.width, len(block.rows), block.tail, block.length] = spec, dtype
     # In a small array, sixteen lines are zipped only if the written ones crowd a cache set.
-    return [*found.values(), (Spec((512, 96), (), (), (1, 0)), DTYPES[2])]
+    return [*found.values(), (Spec((512, 1024), (), (), (1, 0)), DTYPES[2])]
 
 
 def operands(spec, dtype):

@@ -4,7 +4,18 @@ from jaxpack.lowering import boxes, plan
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import ZEN_4, Cpu
 from jaxpack.lowering.nests import total_cycles
-from tests.lowering.kernel_cases import AMD_AVX2, PERMUTING, PLAIN, STREAMING, interior, layout_of
+from tests.layouts import needs_native
+from tests.lowering.kernel_cases import (
+    AMD_AVX2,
+    DTYPES,
+    PERMUTING,
+    PLAIN,
+    STREAMING,
+    assert_right_by,
+    interior,
+    layout_of,
+    small_arrays_stream,
+)
 from tests.oracle import Spec
 
 SKYLAKE = Cpu(narrowest_permute=2)
@@ -183,14 +194,44 @@ def test_on_zen_5_a_pass_that_straddles_crowded_lines_is_staged(rows, columns, t
     assert route(columns + 300, STREAMING) == route(columns, Cpu(1, ZEN_4)) == (False, False)
 
 
-@pytest.mark.parametrize(("tiles", "first_streamed"), [((16, 16), 1024), ((20, 1), 1640)])
-def test_zen_3_streams_only_past_its_l3_cache_and_later_through_a_relay(tiles, first_streamed):
+@pytest.mark.parametrize(("tiles", "first_streamed"), [((16, 16), 1344), ((20, 1), 1640)])
+def test_zen_3_streams_only_well_past_its_l3_cache_and_later_through_a_relay(tiles, first_streamed):
     def streams(rows, cpu):
         return is_streamed(interior(Spec((rows, 4096), (0, 1), tiles), 4, True, cpu))
 
     assert streams(first_streamed, AMD_AVX2)
     assert not streams(first_streamed - 80, AMD_AVX2)
     assert streams(1040, STREAMING)
+
+
+@pytest.mark.parametrize("packs", [True, False])
+def test_zen_3_relays_no_plain_runs_to_stream_them(packs):
+    spec = Spec((2444, 1536), (1, 0), (12, 1), (1, 0))
+    assert interior(spec, 8, packs, AMD_AVX2).block.kind is Kind.RUN
+    assert is_streamed(interior(spec, 8, packs, PERMUTING))
+
+
+def test_zen_3_relays_padded_runs_to_stream_them():
+    assert is_streamed(interior(Spec((352800, 18), (1,), (16,)), 4, True, AMD_AVX2))
+
+
+@pytest.mark.parametrize("packs", [True, False])
+@pytest.mark.parametrize("tile", [16, 32, 64])
+def test_zen_3_streams_short_runs_one_row_at_a_time(tile, packs):
+    nest = interior(Spec((1536, 4096), (0, 1), (32, tile)), 4, packs, AMD_AVX2)
+    assert nest.block.kind is Kind.STREAM
+    assert nest.loops[0].write == nest.block.length
+    assert nest.loops[0].size * nest.block.length >= 512
+
+
+@needs_native
+@pytest.mark.parametrize("columns", [16 * 67, 16 * 96])  # The first leaves some runs over.
+def test_short_streamed_runs_equal_the_index_loop(columns, monkeypatch):
+    spec = Spec((300, columns), (0, 1), (32, 16))
+    with small_arrays_stream():
+        assert interior(spec, 4, False, AMD_AVX2).block.kind is Kind.STREAM
+        planned = {packs: nests(spec, 4, packs, AMD_AVX2) for packs in (True, False)}
+    assert_right_by(lambda _, __, packs, ___: planned[packs], spec, DTYPES[2], monkeypatch)
 
 
 def test_zen_3_streams_shorter_unaligned_runs_without_a_relay():

@@ -115,7 +115,10 @@ def test_a_zip_does_not_prefetch_just_one_step_of_a_short_loop():
         (panels(4096, 4008, (8, 2)), False, False),  # Its rows start inside lines.
         (Spec((4096, 4096), (0,), (8,)), False, False),  # Eight rows in one cache set.
         (Spec((4096, 4096), (0, 1), (64, 4)), False, False),  # Also if its reads lie close.
-        (panels(4096, 4096, (8, 1)), False, True),  # But not if they are strided too.
+        (panels(4096, 4096, (8, 1)), False, True),  # But not if they crowd a set too.
+        (panels(4100, 4096, (8, 1)), False, False),
+        (panels(5120, 2560, (16, 2)), True, False),  # Two rows in one set.
+        (panels(5136, 2560, (16, 2)), True, True),
         (panels(4096, 4096, (16, 16)), False, False),
         (panels(4096, 4096, (16, 1)), True, True),  # Only as a stream does it beat runs.
         (Spec((4096, 4096), (0,), (16,)), True, True),  # Or a network.
@@ -126,6 +129,13 @@ def test_a_large_zip_streams_aligned_lines_without_a_relay(spec, packs, streams)
     words = encoded_plan(layout_of(spec), 2, packs, AMD_AVX2)
     assert (Hint.STREAMS in Hint(int(words[8]))) == streams
     assert not interior(spec, 2, packs, PLAIN).block.streams
+
+
+@pytest.mark.parametrize(("tiles", "stretch"), [((32, 2), 1024), ((16, 2), 512), ((4, 4), 256)])
+def test_zen_3_streams_what_sixteen_rows_fill_at_a_time(tiles, stretch):
+    nest = interior(panels(5152, 2560, tiles), 2, True, AMD_AVX2)
+    assert nest.block.streams
+    assert nest.loops[0].size * nest.loops[0].write == stretch
 
 
 @pytest.mark.parametrize(
