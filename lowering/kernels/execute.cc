@@ -56,9 +56,8 @@ void RunTasks(const Plan& plan, const Buffers& buffers, const SimdLevel& simd, i
 // from workers that are late, at the far end: the owner has prefetched for the near one.
 class Job {
  public:
-  Job(Plan plan, const Buffers& buffers, const SimdLevel& simd, int64_t workers)
-      : plan_(std::move(plan)), buffers_(buffers), simd_(simd), ranges_(workers),
-        unfinished_(plan_.tasks) {
+  Job(const Plan& plan, const Buffers& buffers, const SimdLevel& simd, int64_t workers)
+      : plan_(plan), buffers_(buffers), simd_(simd), ranges_(workers), unfinished_(plan_.tasks) {
     for (int64_t i = 0; i < workers; ++i) {
       Range& range = ranges_[i];
       range.begin = plan_.tasks / workers * i;
@@ -67,7 +66,7 @@ class Job {
     }
   }
 
-  // Safe to call after the job is done: it then touches no buffer.
+  // Safe to call after the job is done: it then touches neither the plan nor a buffer.
   void Work(size_t worker) {
     int64_t finished = 0;
     for (size_t i = 0; i < ranges_.size(); ++i) {
@@ -103,7 +102,7 @@ class Job {
     }
   };
 
-  const Plan plan_;
+  const Plan& plan_;
   const Buffers buffers_;
   const SimdLevel simd_;
   std::vector<Range> ranges_;
@@ -112,7 +111,7 @@ class Job {
 
 }  // namespace
 
-void Execute(Plan plan, const Buffers& buffers, int64_t result_bytes,
+void Execute(const Plan& plan, const Buffers& buffers, int64_t result_bytes,
              const SimdLevel& simd, const Threads& threads) {
   if (plan.huge_pages) AskForHugePages(buffers.result, result_bytes);
   const int64_t workers = std::min(plan.workers, threads.count);
@@ -123,7 +122,7 @@ void Execute(Plan plan, const Buffers& buffers, int64_t result_bytes,
     FinishStreams();
     return;
   }
-  auto job = std::make_shared<Job>(std::move(plan), buffers, simd, workers);
+  auto job = std::make_shared<Job>(plan, buffers, simd, workers);
   for (int64_t worker = 1; worker < workers; ++worker) {
     threads.schedule([job, worker] { job->Work(worker); });
   }

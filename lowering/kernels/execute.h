@@ -17,7 +17,7 @@ struct Threads {
 
 // Returns when the result is complete. The caller works too, and waits only for
 // tasks that a running thread has taken, so a busy pool cannot deadlock it.
-void Execute(Plan plan, const Buffers& buffers, int64_t result_bytes,
+void Execute(const Plan& plan, const Buffers& buffers, int64_t result_bytes,
              const SimdLevel& simd, const Threads& threads);
 
 }  // namespace jaxpack

@@ -6,6 +6,7 @@
 
 #include "execute.h"
 #include "pages.h"
+#include "plan_cache.h"
 #include "xla/ffi/api/ffi.h"
 
 #define JAXPACK_EXPORT extern "C" __attribute__((visibility("default")))
@@ -46,17 +47,15 @@ ffi::Error Copy(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::RemainingArgs
       std::memcpy(buffers.padding + at, value->untyped_data(), width);
     }
   }
-  Plan plan;
   const int64_t result_bytes = result->size_bytes();
   const bool is_fresh = fresh_plan.size() > 0 && IsUntouched(buffers.result, result_bytes);
   const auto words = is_fresh ? fresh_plan : usual_plan;
-  if (const char* error = ParsePlan(words.begin(), words.size(), operand.size_bytes(),
-                                    result_bytes, plan)) {
-    return refuse(error);
-  }
-  const Threads threads{plan.workers > 1 ? pool.num_threads() : 1,
+  const ParsedPlan& parsed =
+      CachedPlan(words.begin(), words.size(), operand.size_bytes(), result_bytes);
+  if (parsed.error) return refuse(parsed.error);
+  const Threads threads{parsed.plan.workers > 1 ? pool.num_threads() : 1,
                         [&](std::function<void()> task) { pool.Schedule(std::move(task)); }};
-  Execute(std::move(plan), buffers, result_bytes, SimdLevels()[simd_level], threads);
+  Execute(parsed.plan, buffers, result_bytes, SimdLevels()[simd_level], threads);
   return ffi::Error::Success();
 }
 

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "execute.h"
+#include "plan_cache.h"
 #include "walk.h"
 
 template <typename T>
@@ -45,6 +46,21 @@ bool PrefetchesLaterBlocks(const jaxpack::Nest& nest, const jaxpack::Buffers& bu
   return true;
 }
 
+// Whether a sound plan is parsed only once, and again if a word or a buffer's size changes.
+bool IsCached(std::vector<int64_t>& words, int64_t operand_bytes, int64_t result_bytes) {
+  auto find = [&](int64_t spare_bytes) -> const jaxpack::ParsedPlan& {
+    return jaxpack::CachedPlan(words.data(), words.size(), operand_bytes,
+                               result_bytes + spare_bytes);
+  };
+  const_cast<jaxpack::Plan&>(find(0).plan).workers = -1;  // No parse gives that.
+  const bool is_kept = find(0).plan.workers == -1;
+  const bool heeds_sizes = find(1).error && !find(0).error;
+  ++words[0];
+  const bool heeds_words = find(0).error;
+  --words[0];
+  return is_kept && heeds_sizes && heeds_words;
+}
+
 int main() {
   using namespace jaxpack;
   for (const SimdLevel& simd : SimdLevels()) printf("%s ", simd.name);
@@ -57,7 +73,7 @@ int main() {
       puts("refused");
       continue;
     }
-    bool is_right = true;
+    bool is_right = IsCached(words, operand.size(), expected.size());
     for (const Part& part : plan.parts) {
       is_right &= PrefetchesLaterBlocks(part.nest, {operand.data(), expected.data(), {}});
     }
