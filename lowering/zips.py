@@ -49,15 +49,17 @@ def is_fastest(block: Block, carving: Carving, width: int, network: Block | None
     if len(block.rows) < MOST_WINDOWS:
         return block.width < LANE or block.length == LANE  # Or it moves runs of two lanes.
     # So many lines do not fit the registers. That pays only if they lie apart, and if a network
-    # would lose the aligned lines that it has half written, or beyond the L2 cache scatter or
-    # keep more rows open.
+    # would lose the lines that it has half written, or beyond the L2 cache scatter or keep more
+    # rows open.
     are_apart = tuning.CACHE_LINE not in (*block.rows, *block.pieces)
     is_aligned = math.gcd(*block.rows, *block.pieces) % tuning.CACHE_LINE == 0
     is_crowded = crowding(block.places("write")) >= tuning.CACHE_WAYS
     is_large = size > tuning.L2_CACHE
     is_spread = all(crowding(block.places(side)) < tuning.CACHE_WAYS for side in SIDES)
     spares_rows = is_tall and is_large and is_spread
-    return are_apart and ((scatters and is_large) or (is_aligned and is_crowded) or spares_rows)
+    evicts = network is not None and crowding(network.places("write")) > tuning.CACHE_WAYS
+    loses_lines = (is_aligned and is_crowded) or (scatters and (is_large or evicts))
+    return are_apart and (loses_lines or spares_rows)
 
 
 def take_span(carving: Carving, width: int, side: Side, goal: int) -> bool:

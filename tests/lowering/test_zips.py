@@ -81,7 +81,8 @@ def test_zips_equal_the_index_loop_whether_they_stream_or_not(cpu, monkeypatch):
         (Spec((64, 96, 104), (1, 2), (2, 2)), 4, False),  # A thirteenth, and the network is dense.
         (panels(768, 413, (8, 2)), 2, True),  # As much, but the network would scatter.
         (panels(2214, 1536, (4, 4)), 1, True),  # Sixteen lines, for the same reason.
-        (panels(256, 320, (4, 4)), 1, False),  # That does no harm within the L2 cache.
+        (panels(320, 256, (4, 4)), 1, False),  # That does no harm within the L2 cache.
+        (panels(256, 320, (4, 4)), 1, True),  # Unless its pieces crowd a set.
     ],
 )
 def test_zips_are_planned_where_they_win_and_never_beside_permutes(spec, width, is_zip):
