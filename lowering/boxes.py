@@ -155,6 +155,12 @@ def cache_lines(places: Sequence[int] | np.ndarray) -> np.ndarray:
     return lines[lines >= 0] * tuning.CACHE_LINE
 
 
+def writes_aligned_rows(box: Box) -> bool:
+    """Whether its steps of more than a cache line all land at the start of one."""
+    strides = (loop.write for loop in box.loops if loop.write > tuning.CACHE_LINE)
+    return math.gcd(box.write, *strides) % tuning.CACHE_LINE == 0
+
+
 def crowding(places: Sequence[int] | np.ndarray, reach: int = 1) -> int:
     """The most lines in one set of the L1 cache, of those with `reach` bytes from these offsets."""
     starts = np.asarray(places, np.int64)

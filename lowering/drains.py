@@ -19,9 +19,9 @@ from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.line_drains import line_drain
 from jaxpack.lowering.loop_order import Order
-from jaxpack.lowering.nests import Nest, box_nests, nests_around, total_cycles
+from jaxpack.lowering.nests import Nest, Route, box_nests, nests_around, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
-from jaxpack.lowering.staging import nearly_thrashes, staged_nest
+from jaxpack.lowering.staging import nearly_thrashes, repays_square, staged_nest
 from jaxpack.lowering.thrashing import is_thrashing, stores_in_bursts
 
 
@@ -32,28 +32,20 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     if size < tuning.SMALLEST_DRAINED_BOX or direct[0].legs:
         return direct
     streams = _streams(direct[0].block, cpu, footprint)
-    thrashes = is_thrashing(direct[0].block, cpu)
-    shortest = (
-        tuning.SHORTEST_DIRECT_STREAM if cpu.is_older_amd else tuning.SHORTEST_UNALIGNED_STREAM
-    )
-    if streams and _can_stream(direct[0], shortest):
-        streamed = (_streamed(nest) if _can_stream(nest, shortest) else nest for nest in direct)
-        return [part for nest in streamed for part in _with_long_writes(nest, packs, cpu)]
-    lines = None
-    if stores_in_bursts(cpu) and not streams:
-        lines = staged_nest(box, width, streams) if thrashes or nearly_thrashes(direct[0]) else None
-    elif cpu.is_amd and (streams or thrashes):
-        lines = line_drain(box, direct[0].block, width, packs, cpu, streams)
+    if streams and (runs := _streamed_runs(direct, packs, cpu)):
+        return runs
+
+    def planned(parts: Iterable[Box]) -> list[Nest]:
+        return [n for part in parts for n in drained_nests(part, width, packs, cpu, footprint)]
+
+    if streams:
+        lines = line_drain(box, direct[0].block, width, packs, cpu) if cpu.is_amd else None
+    else:
+        lines = _stage_for_crowding(box, direct[0], width, cpu, footprint)
     if lines:
-        nest, edges = lines
-        return [
-            nest,
-            *(n for edge in edges for n in drained_nests(edge, width, packs, cpu, footprint)),
-        ]
-    if cpu.is_older_amd:
-        streams &= footprint >= tuning.OLDER_AMD_RELAYED_OVERFLOW * tuning.L3_CACHE
-        # Plain runs are as fast as a copy, and a relay would only part their reads and writes.
-        streams &= direct[0].block.kind is not Kind.RUN or direct[0].block.tail > 0
+        return [lines[0], *planned(lines[1])]
+    streams = streams and _repays_streaming_relay(direct[0].block, cpu, footprint)
+    thrashes = is_thrashing(direct[0].block, cpu)
     route = (
         not box.is_fill
         and (streams or thrashes)
@@ -61,10 +53,41 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     )
     if not route:
         return direct
-    found, rest = route
-    found += (nest for part in rest for nest in drained_nests(part, width, packs, cpu, footprint))
+    found = route[0] + planned(route[1])
     gain = tuning.MOST_THRASHING_CYCLES if thrashes else tuning.STREAMING_GAIN
     return found if total_cycles(found) < total_cycles(direct) + gain * size else direct
+
+
+def _streamed_runs(direct: list[Nest], packs: bool, cpu: Cpu) -> list[Nest] | None:
+    """The same nests, if the first moves runs that can stream themselves."""
+    shortest = (
+        tuning.SHORTEST_DIRECT_STREAM if cpu.is_older_amd else tuning.SHORTEST_UNALIGNED_STREAM
+    )
+    if not _can_stream(direct[0], shortest):
+        return None
+    streamed = (_streamed(nest) if _can_stream(nest, shortest) else nest for nest in direct)
+    return [part for nest in streamed for part in _with_long_writes(nest, packs, cpu)]
+
+
+def _stage_for_crowding(
+    box: Box, direct: Nest, width: int, cpu: Cpu, footprint: int
+) -> Route | None:
+    if stores_in_bursts(cpu) and (is_thrashing(direct.block, cpu) or nearly_thrashes(direct)):
+        return staged_nest(box, width, cpu, streams=False)
+    square = staged_nest(box, width, cpu, streams=False) if cpu.is_older_amd else None
+    if not (square and repays_square(square[0])):
+        return None
+    # Crowded lines are so slow to fetch that streaming pays sooner than for other blocks.
+    streamed = repays_streaming(footprint, cpu) and staged_nest(box, width, cpu, streams=True)
+    return streamed or square
+
+
+def _repays_streaming_relay(direct: Block, cpu: Cpu, footprint: int) -> bool:
+    if not cpu.is_older_amd:
+        return True
+    # Plain runs are as fast as a copy, and a relay would only part their reads from their writes.
+    is_plain_run = direct.kind is Kind.RUN and not direct.tail
+    return not is_plain_run and footprint >= tuning.OLDER_AMD_RELAYED_OVERFLOW * tuning.L3_CACHE
 
 
 def _relayed(
@@ -94,11 +117,12 @@ def _relayed(
 
 def repays_streaming(footprint: int, cpu: Cpu) -> bool:
     """Whether any block of such an op could."""
-    overflow = tuning.OLDER_AMD_OVERFLOW if cpu.is_older_amd else 1
-    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= overflow * tuning.L3_CACHE
+    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= tuning.L3_CACHE
 
 
 def _streams(block: Block, cpu: Cpu, footprint: int) -> bool:
+    if cpu.is_older_amd:
+        return footprint >= tuning.OLDER_AMD_OVERFLOW * tuning.L3_CACHE
     is_crowded = boxes.crowding(block.places("write")) > tuning.CACHE_WAYS
     if cpu.is_newer_intel and not (block.kind is Kind.RUN or is_crowded):
         return footprint >= tuning.RELAYED_OVERFLOW * tuning.L3_CACHE

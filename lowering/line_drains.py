@@ -1,10 +1,9 @@
-"""Blocks that write whole lines, and so need none of the runs that `drains.py` relays to."""
+"""Blocks that stream whole lines, and so need none of the runs that `drains.py` relays to."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
-from typing import TypeAlias
 
 from jaxpack.lowering import boxes, relays, tuning
 from jaxpack.lowering.blocks import Block, Kind
@@ -12,27 +11,30 @@ from jaxpack.lowering.boxes import Box, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.loop_order import Order
-from jaxpack.lowering.nests import Nest, nest_around
+from jaxpack.lowering.nests import Nest, Route, nest_around
 from jaxpack.lowering.permutes import permute_block
 from jaxpack.lowering.staging import staged_nest
 from jaxpack.lowering.zips import take_span, zip_block
 
 _WORD = 8  # Bytes. Eight lines of such words fit the registers.
 
-_Route: TypeAlias = tuple[Nest, list[Box]]  # A nest, and the parts that it leaves over.
 
-
-def line_drain(
-    whole: Box, direct: Block, width: int, packs: bool, cpu: Cpu, streams: bool
-) -> _Route | None:
-    """For a box whose `direct` block would need a relay, to stream or for crowded stores."""
+def line_drain(whole: Box, direct: Block, width: int, packs: bool, cpu: Cpu) -> Route | None:
+    """For a box whose `direct` block would need a relay to stream."""
     box = boxes.merged(whole)
-    may_permute = streams and direct.kind is Kind.PERMUTE
-    permuted = may_permute and _streamed_permute(box, width, packs, cpu)
-    return permuted or _aligned_transposes(box, direct, width, cpu, streams)
+    if direct.kind is Kind.PERMUTE and (permuted := _streamed_permute(box, width, packs, cpu)):
+        return permuted
+    if not boxes.writes_aligned_rows(box):
+        return None
+    moves_bytes = direct.is_network and direct.width == 1 and not box.has_padding
+    return (
+        _streamed_zip(box, width, cpu)
+        or staged_nest(box, width, cpu, streams=True)
+        or (_byte_relay(box) if moves_bytes else None)
+    )
 
 
-def _streamed_permute(box: Box, width: int, packs: bool, cpu: Cpu) -> _Route | None:
+def _streamed_permute(box: Box, width: int, packs: bool, cpu: Cpu) -> Route | None:
     chosen = permute_block(box, width, packs, cpu.narrowest_permute)
     if chosen is None:
         return None
@@ -40,26 +42,16 @@ def _streamed_permute(box: Box, width: int, packs: bool, cpu: Cpu) -> _Route | N
     places = block.length, box.write, *block.pieces, *(loop.write for loop in carving.free)
     if math.gcd(*places) % tuning.CACHE_LINE:
         return None
-    return _nest(block, carving, width, True), carving.leftovers
+    return _streamed(block, carving, width), carving.leftovers
 
 
-def _aligned_transposes(
-    box: Box, direct: Block, width: int, cpu: Cpu, streams: bool
-) -> _Route | None:
-    """A zip, a staged network or a relay of two zips, if the result has whole lines for them."""
-    strides = (loop.write for loop in box.loops if loop.write > tuning.CACHE_LINE)
-    if any(offset % tuning.CACHE_LINE for offset in (box.write, *strides)):
-        return None
+def _streamed_zip(box: Box, width: int, cpu: Cpu) -> Route | None:
     carving = Carving(box)
-    if block := zip_block(carving, width):
-        if not streams or (cpu.is_older_amd and _streams_crowded_rows(block, carving, width)):
-            return None
-        order = Order.READ_ROWS if cpu.is_older_amd else Order.SHORTER_STREAM
-        return _nest(block, carving, width, streams, order), carving.leftovers
-    if streams and cpu.has_avx512 and (staged := staged_nest(box, width, streams)):
-        return staged
-    moves_bytes = direct.is_network and direct.width == 1
-    return _byte_relay(box, streams) if moves_bytes and not box.has_padding else None
+    block = zip_block(carving, width)
+    if block is None or (cpu.is_older_amd and _streams_crowded_rows(block, carving, width)):
+        return None
+    order = Order.READ_ROWS if cpu.is_older_amd else Order.SHORTER_STREAM
+    return _streamed(block, carving, width, order), carving.leftovers
 
 
 def _streams_crowded_rows(zipped: Block, carving: Carving, width: int) -> bool:
@@ -70,7 +62,7 @@ def _streams_crowded_rows(zipped: Block, carving: Carving, width: int) -> bool:
     return boxes.crowding(zipped.places("write")) > 1 and not (stays_in_sets and has_crowded_reads)
 
 
-def _byte_relay(box: Box, streams: bool) -> _Route | None:
+def _byte_relay(box: Box) -> Route | None:
     """For bytes, of which one zip would need up to 64 lines.
 
     The first leg joins the bytes of a few rows into words, and the second transposes those.
@@ -86,7 +78,7 @@ def _byte_relay(box: Box, streams: bool) -> _Route | None:
     fill, drain = map(_leg, relays.leg_boxes(order, 1, packs=True))
     if not (fill and drain):
         return None
-    legs = [_nest(*fill, 1, False)], [_nest(*drain, 1, streams)]
+    legs = [nest_around(*fill, 1, Order.SHORTER_STREAM)], [_streamed(*drain, 1)]
     return relays.relay(tile, 1, tile.points(), *legs), tile.leftovers
 
 
@@ -96,7 +88,7 @@ def _leg(box: Box) -> tuple[Block, Carving] | None:
     return (block, carving) if block else None
 
 
-def _nest(
-    block: Block, carving: Carving, width: int, streams: bool, order: Order = Order.SHORTER_STREAM
+def _streamed(
+    block: Block, carving: Carving, width: int, order: Order = Order.SHORTER_STREAM
 ) -> Nest:
-    return nest_around(dataclasses.replace(block, streams=streams), carving, width, order)
+    return nest_around(dataclasses.replace(block, streams=True), carving, width, order)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -67,6 +68,9 @@ class Nest:
         sizes = [loop.size for loop in self.loops]
         by_level = each, tuning.SWEEP_CYCLES, tuning.PLANE_CYCLES
         return sum(cycles * math.prod(sizes[level:]) for level, cycles in enumerate(by_level))
+
+
+Route: TypeAlias = tuple[Nest, list[Box]]  # A nest, and the parts of its box that it leaves over.
 
 
 def _network_cycles(block: Block) -> float:

@@ -17,11 +17,11 @@ from jaxpack.lowering.boxes import Box, Loop
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.loop_order import Order, lengthen_streams
-from jaxpack.lowering.nests import Nest, box_nests, nest_around, total_cycles
+from jaxpack.lowering.nests import Nest, Route, box_nests, nest_around, total_cycles
 
 
-def two_leg_relay(box: Box, width: int, cpu: Cpu) -> tuple[Nest, list[Box]] | None:
-    """The fastest relay for a merged box without padding, and the parts left over."""
+def two_leg_relay(box: Box, width: int, cpu: Cpu) -> Route | None:
+    """The fastest relay for a merged box without padding."""
     square = tile(box, width, tuning.RELAY)
     orders = list(_scratch_orders(square.taken))
     if not orders or not fits(square, width):

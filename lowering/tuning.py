@@ -142,6 +142,9 @@ BURST_WRITE = 512
 BURST_RELAY_READ = 128
 # The share of a box that a staged network may leave to other blocks.
 MOST_LEFT_BY_STAGES = 1 / 4
+# AVX2's stage gains from this much crowding. Reads and writes 1 KB apart make the first.
+CROWDED_SQUARE = 1024
+CROWDED_SQUARE_OF_BYTES = 256
 
 # Loop order.
 

@@ -2,12 +2,14 @@
 //
 // A whole square would store one line to each of its rows. Here the shuffles within lanes go to a
 // stage, and those across lanes then finish up to four rows at a time. They run between the steps
-// of the next block's first half, whose work hides their misses.
+// of the next block's first half, whose work hides their misses. That takes AVX-512; for AVX2, see
+// staged_squares.h.
 
 #ifndef JAXPACK_KERNELS_STAGED_H_
 #define JAXPACK_KERNELS_STAGED_H_
 
 #include "places.h"
+#include "staged_squares.h"
 #include "weave.h"
 
 namespace jaxpack {
@@ -95,8 +97,8 @@ MoveBlocks ChooseStaged(const Nest& nest) {
 #else
 
 template <int Width>
-MoveBlocks ChooseStaged(const Nest&) {
-  return nullptr;
+MoveBlocks ChooseStaged(const Nest& nest) {
+  return ChooseStagedSquares<Width>(nest);
 }
 
 #endif

@@ -42,6 +42,20 @@ STREAMED_SQUARES = [
     for tile, kind in [(32, 0), (64, 0), (32, 1)]
     for columns in (64, 576)
 ]
+# On Zen 3, these have a staged square of each shape, and edges. Some need small arrays to stream.
+SQUARES = [
+    (Spec((rows, columns), (0,), (tile,)), DTYPES[kind], streams)
+    for rows, columns, tile, kind, streams in [
+        (131, 4097, 128, 0, False),
+        (67, 4096, 64, 0, False),
+        (100, 4095, 32, 0, False),
+        (70, 2048, 64, 1, False),
+        (71, 2049, 32, 1, False),
+        (71, 1024, 32, 2, False),
+        (35, 2048, 32, 1, True),
+        (35, 1024, 16, 2, True),
+    ]
+]
 
 
 def cases(seed, count):

@@ -130,7 +130,7 @@ def test_a_long_ragged_dimension_does_not_make_a_relay_read_single_elements(spec
     ("rows", "columns", "tiles", "perm", "width", "cpu"),
     [
         (384, 4096, (24,), (), 1, STREAMING),
-        (1280, 2048, (128,), (), 2, AMD_AVX2),
+        (1260, 2048, (45,), (), 2, AMD_AVX2),
         (512, 4096, (16,), (), 1, AMD_AVX2),
     ],
 )

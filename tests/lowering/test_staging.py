@@ -3,13 +3,15 @@ import contextlib
 import numpy as np
 import pytest
 
-from jaxpack.lowering import plan
+from jaxpack.lowering import plan, staging
 from jaxpack.lowering.hints import Hint
 from tests.layouts import needs_native
 from tests.lowering.kernel_cases import (
     AMD_AVX2,
     OLDER,
     PERMUTING,
+    PLAIN,
+    SQUARES,
     STAGED,
     STREAMED_SQUARES,
     STREAMING,
@@ -38,7 +40,7 @@ def test_on_zen_5_rows_that_crowd_a_cache_set_are_staged(width, tile, rows):
     assert (len(block.rows), block.length) == (rows, 256)
     assert Hint.STAGED in Hint(int(encoded_plan(layout_of(crowded), width, False, STREAMING)[8]))
     assert not unpacking_block(panels(768, 4400 // width, tile), width).is_staged
-    for cpu in (OLDER, PERMUTING, AMD_AVX2):
+    for cpu in (OLDER, PERMUTING, PLAIN):
         assert not unpacking_block(crowded, width, cpu).is_staged
 
 
@@ -84,10 +86,83 @@ def test_tall_panels_of_narrow_elements_stream_without_a_relay(width, tile, cpu)
     assert [block.length for block in blocks] == [256 if tile * width == 256 else 64, 256]
 
 
-def test_only_aligned_rows_stream_from_a_stage_and_only_with_amds_avx512():
-    assert not unpacking_block(panels(4096, 2200, 32), 2).is_staged
-    for cpu in (PERMUTING, AMD_AVX2):
+def test_only_aligned_rows_stream_from_a_stage_and_only_on_amd():
+    for cpu in (STREAMING, AMD_AVX2):
+        assert not unpacking_block(panels(8192, 2200, 32), 2, cpu).is_staged
+        assert unpacking_block(panels(8192, 2208, 32), 2, cpu).is_staged
+    for cpu in (PERMUTING, PLAIN):
         assert not unpacking_block(panels(8192, 2208, 32), 2, cpu).is_staged
+
+
+def transposed(rows, columns):
+    return Spec((rows, columns), (), (), (1, 0))
+
+
+@pytest.mark.parametrize(
+    ("spec", "width", "packs", "is_staged"),
+    [
+        (transposed(2112, 2112), 1, True, False),
+        (transposed(1024, 2112), 1, True, True),
+        (transposed(2112, 1024), 1, True, False),  # Crowded reads count for less.
+        (transposed(2112, 2048), 1, True, True),
+        (transposed(3100, 3100), 1, True, True),  # Above 8 MB, bytes gain without crowding.
+        (transposed(3100, 1550), 2, True, False),
+        (transposed(512, 1056), 2, True, False),  # Wider elements need more of it.
+        (transposed(512, 512), 2, True, True),
+        (transposed(2048, 1056), 2, True, True),
+        (transposed(1024, 1024), 4, True, True),
+        (transposed(1024, 512), 8, True, False),
+        (panels(1280, 2048, 128), 2, False, True),
+        (panels(768, 4096, 32), 1, False, True),
+        (panels(768, 4096, 64), 1, True, True),
+        (panels(768, 4096, 32), 1, True, False),  # Its rows would be half a line.
+    ],
+)
+def test_zen_3_stages_transposes_that_crowd_the_cache_enough(spec, width, packs, is_staged):
+    assert interior(spec, width, packs, AMD_AVX2).block.is_staged == is_staged
+    assert not interior(spec, width, packs, PLAIN).block.is_staged
+
+
+@pytest.mark.parametrize(
+    ("spec", "width", "streams"),
+    [
+        (transposed(2048, 2048), 4, True),
+        (transposed(2048, 1984), 4, False),  # It fits the L3 cache.
+        (transposed(2049, 2048), 4, False),  # Its rows start inside lines.
+        (transposed(4096, 4096), 1, False),
+    ],
+)
+def test_zen_3_streams_a_crowded_stage_once_the_l3_cache_is_outgrown(spec, width, streams):
+    block = interior(spec, width, True, AMD_AVX2).block
+    assert (block.is_staged, block.streams) == (True, streams)
+
+
+def test_the_cases_reach_every_square():
+    blocks = [block for spec, dtype, streams in SQUARES for block in squares(spec, dtype, streams)]
+    found = {(len(b.rows) * b.width, b.length, b.width, b.streams) for b in blocks}
+    assert found >= {
+        (piece, length, width, shapes is staging._STREAMED_SQUARES)
+        for shapes in (staging._SQUARES, staging._STREAMED_SQUARES)
+        for piece, length, widths in shapes
+        for width in widths
+    }
+
+
+def zen_3_plans(spec, dtype, streams):
+    with small_arrays_stream() if streams else contextlib.nullcontext():
+        return [plan.nests(layout_of(spec), dtype.itemsize, packs, AMD_AVX2) for packs in (0, 1)]
+
+
+def squares(*case):
+    return [nest.block for nests in zen_3_plans(*case) for nest in nests if nest.block.is_staged]
+
+
+@needs_native
+@pytest.mark.parametrize(("spec", "dtype", "streams"), SQUARES)
+def test_staged_squares_equal_the_index_loop(spec, dtype, streams, monkeypatch):
+    assert squares(spec, dtype, streams)
+    planned = zen_3_plans(spec, dtype, streams)
+    assert_right_by(lambda _, __, packs, ___: planned[packs], spec, dtype, monkeypatch)
 
 
 @needs_native

@@ -139,15 +139,12 @@ def test_zen_3_streams_what_sixteen_rows_fill_at_a_time(tiles, stretch):
     assert nest.loops[0].size * nest.loops[0].write == stretch
 
 
-@pytest.mark.parametrize(
-    ("rows", "streams", "cpu"),
-    [(2048, False, AMD_AVX2), (16384, True, AMD_AVX2)],
-)
-def test_a_crowded_transpose_of_bytes_takes_two_zips(rows, streams, cpu):
-    transposed = Spec((rows, 2048), (), (), (1, 0))
-    fill, drain = (leg.block for leg in interior(transposed, 1, cpu=cpu).legs)
-    assert (fill.is_zip, drain.is_zip, fill.streams, drain.streams) == (True, True, False, streams)
-    assert not any(leg.block.is_zip for leg in interior(transposed, 2, cpu=cpu).legs)
+def test_a_streamed_transpose_of_bytes_takes_two_zips():
+    transposed = Spec((16384, 2048), (), (), (1, 0))
+    fill, drain = (leg.block for leg in interior(transposed, 1, cpu=AMD_AVX2).legs)
+    assert (fill.is_zip, drain.is_zip, fill.streams, drain.streams) == (True, True, False, True)
+    assert not any(leg.block.is_zip for leg in interior(transposed, 2, cpu=AMD_AVX2).legs)
+    assert interior(Spec((2048, 2048), (), (), (1, 0)), 1, cpu=AMD_AVX2).block.is_staged
 
 
 @needs_native
@@ -160,12 +157,16 @@ def test_a_crowded_transpose_of_bytes_takes_two_zips(rows, streams, cpu):
         Spec((256, 8, 4, 64), (), (), (2, 3, 0, 1)),
     ],
 )
-def test_two_zips_equal_the_index_loop(spec, planning, monkeypatch):
+def test_two_zips_and_stages_of_bytes_equal_the_index_loop(spec, planning, monkeypatch):
     monkeypatch.setattr(native, "cpu", lambda: AMD_AVX2)
     jax.clear_caches()
     x, _, y = operands(spec, np.dtype("u1"))
     with planning():
-        assert [leg.block.is_zip for leg in interior(spec, 1, cpu=AMD_AVX2).legs] == [True, True]
+        nest = interior(spec, 1, cpu=AMD_AVX2)
+        if planning is small_arrays_stream:
+            assert [leg.block.is_zip for leg in nest.legs] == [True, True]
+        else:
+            assert nest.block.is_staged
         assert_same_bits(jaxpack.pack(x, *spec.layout, strategy="native"), y)
     jax.clear_caches()
 

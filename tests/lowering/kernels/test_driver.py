@@ -17,6 +17,7 @@ from tests.lowering.kernel_cases import (
     AMD_AVX2,
     PERMUTING,
     PLAIN,
+    SQUARES,
     STAGED,
     STREAMED_SQUARES,
     STREAMING,
@@ -240,16 +241,16 @@ def test_a_permute_that_streams_has_a_kernel_of_its_own():
     assert differing == [[level for level in levels if level.startswith("avx512")]] * 2
 
 
-def zen_5_records(layouts, streams):
+def staged_records(layouts, streams, cpu=STREAMING):
     with mock.patch.object(tuning, "L3_CACHE", 0 if streams else 1 << 30):
         plan.nests.cache_clear()
-        found = list(records(layouts, cpus=[STREAMING]))
+        found = list(records(layouts, cpus=[cpu]))
     plan.nests.cache_clear()
     return found
 
 
 def test_staged_networks_write_every_byte_rightly():
-    both = zen_5_records(STAGED, streams=False) + zen_5_records(STREAMED_SQUARES, streams=True)
+    both = staged_records(STAGED, streams=False) + staged_records(STREAMED_SQUARES, streams=True)
     assert verdicts(both) == {"right"}
 
 
@@ -264,13 +265,35 @@ def test_staged_networks_write_every_byte_rightly():
 )
 def test_a_staged_network_has_a_kernel_of_its_own_with_avx512(dtype, rows, columns, streams):
     layout = Spec((2 * rows, columns), (0,), (rows,)), np.dtype(dtype)
-    words, *buffers = zen_5_records([layout], streams)[-1]
+    words, *buffers = staged_records([layout], streams)[-1]
     assert Hint.STAGED in Hint(int(words[8]))
+    levels, staging = levels_that_stage(words, *buffers)
+    assert {level for level in levels if level.startswith("avx512")} <= staging
+    assert not staging & {"sse4.1", "neon"}
+
+
+@pytest.mark.parametrize(("spec", "dtype", "streams"), SQUARES)
+def test_a_staged_square_has_a_kernel_of_its_own_with_avx2(spec, dtype, streams):
+    both = staged_records([(spec, dtype)], streams, AMD_AVX2)
+    assert verdicts(both) == {"right"}
+    # The driver names the kernel of a plan's first nest, so this layout has no edges.
+    rows, columns = spec.shape
+    whole = Spec((rows - rows % spec.tiles[0], round(columns / 1024) * 1024), *spec.layout)
+    exact = staged_records([(whole, dtype)], streams, AMD_AVX2)
+    staged = [record for record in exact if Hint.STAGED in Hint(int(record[0][8]))]
+    assert staged
+    for record in staged:
+        levels, staging = levels_that_stage(*record)
+        assert ("avx2" in staging) == ("avx2" in levels)
+
+
+def levels_that_stage(words, *buffers):
+    """All instruction sets, and those on which the hint changes the kernel."""
     unstaged = words.copy()
     unstaged[8] ^= Hint.STAGED
     both = [(each, *buffers) for each in (words, words, unstaged, unstaged)]
-    levels, differing = levels_with_different_kernels(both)
-    assert differing == [[level for level in levels if level.startswith("avx512")]] * 2
+    levels, (differing, _) = levels_with_different_kernels(both)
+    return levels, set(differing)
 
 
 def test_prefetches_follow_the_blocks_past_the_end_of_a_loop():
