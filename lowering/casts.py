@@ -6,7 +6,10 @@ It pays where XLA's fused loop would divide, or test for padding, at every eleme
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from jaxpack._layout import Layout
 from jaxpack.lowering import tuning
@@ -36,6 +39,15 @@ def is_better_after(use: Use, change: Any) -> bool:
     inner = (layout.factors[-1], *(factor for factor in layout.factors if factor.level))
     is_uneven = any(factor.size.bit_count() > 1 for factor in inner)
     return is_flattened and (layout.pads or is_uneven)
+
+
+def is_widened(change: Any, users: Sequence[Use]) -> bool:
+    """Whether a ragged unpack of float16 feeds a matmul, or the cast with which a sum starts."""
+    layout = change.params["layout"]
+    is_ragged = change.primitive.name == "unpack" and layout.is_static and layout.pads
+    if not is_ragged or change.outvars[0].aval.dtype != np.float16:
+        return False
+    return any(use.eqn.primitive.name in ("dot_general", "convert_element_type") for use in users)
 
 
 def has_few_channels(layout: Layout) -> bool:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+from jaxpack._layout import Layout
 from jaxpack._op_kinds import ELEMENTWISE, LAYOUT_CHANGES, MOVES
 from jaxpack.lowering import tuning
 from jaxpack.lowering.cpu_loops import has_tiles
 from jaxpack.lowering.dataflow import CONSTANT, Place, Use, producer, uses
+from jaxpack.lowering.loop_shapes import Loops
 
 
 def chain_from(users: list[Use]) -> list[Use]:
@@ -23,13 +25,20 @@ def chain_from(users: list[Use]) -> list[Use]:
 def is_better_fused(eqn: Any, chain: list[Use]) -> bool:
     """Whether the chain after a layout change broadcasts nothing, and so gets register tiles.
 
-    Those take in an exact change at little cost, and on their own are slow for short rows.
+    Those take in an exact change at little cost, and on their own are slow for short rows. Where
+    ragged pairs rule them out, XLA's plain loop is still faster than tiles over an odd row.
     """
     layout = eqn.params["layout"]
     ops = (use.eqn for use in chain if use.eqn.primitive.name in ELEMENTWISE)
     if not layout.is_static or any(map(_broadcasts, ops)):
         return False
-    return any(size <= tuning.LONGEST_UNROLLED for size in layout.shape[-1:]) or fits_tiles(eqn)
+    has_short_rows = any(size <= tuning.LONGEST_UNROLLED for size in layout.shape[-1:])
+    return has_short_rows or fits_tiles(eqn) or _ends_in_ragged_pair(layout)
+
+
+def _ends_in_ragged_pair(layout: Layout) -> bool:
+    last = len(layout.shape) - 1
+    return last in layout.padded_dims and layout.tile(last) == 2 and Loops.of(layout, True).is_run
 
 
 def fits_tiles(eqn: Any) -> bool:

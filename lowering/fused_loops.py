@@ -25,6 +25,8 @@ def fuses_badly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
     if packs:
         follows = site.neighbours is Neighbours.ELEMENTWISE_PRODUCERS
         return follows and has_long_rows and _rounds_each_element(layout, dtype)
+    if site.neighbours is Neighbours.WIDENING_USERS:
+        return site.cpu.has_avx512 or _is_tall_panel(layout)
     if site.neighbours is not Neighbours.ELEMENTWISE_USERS or layout.is_pad_like:
         return False
     if has_long_rows:
@@ -32,6 +34,12 @@ def fuses_badly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
     # Where the arithmetic is slow anyway, as on 8-bit floats, the loop over pixels adds little.
     is_quick = site.cpu.is_newer_amd if width == 2 else dtype in (np.int8, np.uint8)
     return is_quick and has_few_channels(layout) and not _is_small(layout, width)
+
+
+def _is_tall_panel(layout: Layout) -> bool:
+    """Without AVX-512, any other unpack adds less to a cast of float16 than a pass of its own."""
+    is_strided = layout.tile(len(layout.shape) - 1) == 1 and not moves_long_rows(layout)
+    return is_strided and not Loops.of(layout, packs=True).interleaves_few_rows
 
 
 def _rounds_each_element(layout: Layout, dtype: Any) -> bool:
@@ -55,10 +63,13 @@ def _gathers_each_element(layout: Layout, width: int, cpu: Cpu) -> bool:
     shifts = tile.bit_count() == 1
     if is_small and (shifts or width >= tuning.WORD):
         return False
-    if cpu.has_avx512 or tile * width % LANE:
+    if cpu.has_avx512:
         return True
-    # Without AVX-512 LLVM moves tiles of whole lanes well, but of bytes only plain runs.
-    return width == 1 and not (shifts and Loops.of(layout, packs=True).is_run)
+    # Without AVX-512 LLVM moves pairs of words well, and whole lanes, but of bytes only plain runs.
+    is_run = Loops.of(layout, packs=True).is_run
+    if tile * width % LANE:
+        return not (is_run and tile == 2 and width == tuning.WORD)
+    return width == 1 and not (shifts and is_run)
 
 
 def _is_small(layout: Layout, width: int) -> bool:

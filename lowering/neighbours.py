@@ -27,6 +27,7 @@ class Neighbours(enum.Enum):
     BROADCAST = enum.auto()  # Fused, the op would run again for each copy of its result.
     ELEMENTWISE_USERS = enum.auto()  # XLA would fuse the op into them, and that is all.
     ELEMENTWISE_PRODUCERS = enum.auto()  # It would fuse them into the op, and that is all.
+    WIDENING_USERS = enum.auto()  # They read float16 as float32, and the cast could take it in.
     FUSIBLE = enum.auto()  # XLA would fuse the op with a neighbour, cancel it, or fold it.
 
     @property
@@ -60,11 +61,14 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
         return Neighbours.ELEMENTWISE_PRODUCERS if is_plain else Neighbours.FUSIBLE
     if any(_absorbs(use.eqn, eqn) for use in users):
         return Neighbours.FUSIBLE
+    is_widened = on_cpu and casts.is_widened(eqn, users)
     if on_cpu and reductions.is_stored_anyway(eqn, users):
-        return Neighbours.UNFUSIBLE
+        return Neighbours.WIDENING_USERS if is_widened else Neighbours.UNFUSIBLE
     if any(map(_takes_in, users)):
         return Neighbours.FUSIBLE
     elementwise = [use for use in users if use.eqn.primitive.name in ELEMENTWISE]
+    if is_widened and not elementwise:
+        return Neighbours.WIDENING_USERS
     if not elementwise:
         is_in_loop = any(call.primitive.name not in CALLS for _, call in place.callers)
         is_alone = not (before or all_users or is_in_loop or _has_donated_argument(module))

@@ -26,6 +26,9 @@ def pack(x, tiling=PANELS):
     [
         pytest.param(SHAPE, np.float32, ((0, 1), (16, 16)), (1, 0, 1), id="whole lanes"),
         pytest.param(SHAPE, np.float32, ((0, 1), (14, 14)), (1, 1, 1), id="odd tile"),
+        pytest.param(SHAPE, np.float32, ((0, 1), (8, 2)), (1, 0, 1), id="pairs of words"),
+        pytest.param(SHAPE, np.float32, ((1, 0), (2, 8)), (1, 1, 1), id="strided pairs"),
+        pytest.param(SHAPE, np.float16, ((0, 1), (8, 2)), (1, 1, 1), id="narrow pairs"),
         pytest.param((2000, 1001), np.int8, ((0, 1), (16, 16)), (1, 0, 1), id="run of bytes"),
         pytest.param((2000, 1001), np.int8, ((0, 1), (16, 48)), (1, 1, 1), id="uneven run"),
         pytest.param((2000, 1001), np.int8, ((1, 0), (16, 4)), (1, 1, 1), id="strided bytes"),
@@ -78,6 +81,43 @@ def test_it_stays_fused_where_xla_keeps_its_tiles(shape, dtype, tile, user, call
 def test_so_does_a_pack_with_the_cast_that_xla_puts_before_a_matmul(shape, dtype, calls):
     x, weights = jax.ShapeDtypeStruct(shape, dtype), jax.ShapeDtypeStruct((16, 8), dtype)
     assert native_calls(lambda x, w: pack(x).reshape(-1, 16) @ w, x, weights) == calls
+
+
+@pytest.mark.parametrize(
+    ("shape", "tiles", "calls"),
+    [((2000, 1001), (8, 2), 0), ((2001, 1000), (8, 2), 1), ((2000, 1001), (8, 3), 1)],
+)
+def test_ragged_pairs_stay_fused_with_users_that_broadcast_nothing(shape, tiles, calls):
+    tiling = jaxpack.Tiling((0, 1), tiles)
+    y = jax.ShapeDtypeStruct(tiling.packed_shape(shape), np.int8)
+    assert native_calls(lambda y: ~tiling.unpack(y, shape), y) == calls
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        pytest.param(lambda x: x.sum(-1), id="sum"),
+        pytest.param(lambda x: x @ np.ones((x.shape[-1], 8), x.dtype), id="matmul"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("dtype", "tiles", "calls"),
+    [
+        (np.float16, (16, 16), (1, 0)),
+        (np.float16, (4, 1), (1, 0)),
+        (np.float16, (16, 1), (1, 1)),
+        (jnp.bfloat16, (16, 16), (1, 1)),
+    ],
+)
+def test_without_avx512_a_ragged_unpack_fuses_with_the_widening_of_float16(
+    dtype, tiles, calls, user, monkeypatch
+):
+    tiling, shape = jaxpack.Tiling((0, 1), tiles), (1001, 1001)
+    y = jax.ShapeDtypeStruct(tiling.packed_shape(shape), dtype)
+    for cpu, expected in zip((INTEL, AVX2), calls, strict=True):
+        monkeypatch.setattr(native, "cpu", lambda cpu=cpu: cpu)
+        assert native_calls(lambda y: user(tiling.unpack(y, shape)), y) == expected
+        assert native_calls(lambda y: tiling.unpack(y, shape).max(-1), y) == 1
 
 
 def test_pixels_stay_fused_with_users_that_broadcast_nothing():
