@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from jaxpack.lowering import tuning
-from jaxpack.lowering.blocks import Kind
-from jaxpack.lowering.boxes import Box, Side, crowding, offsets
+from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.boxes import PADDING_ROW, Box, Side, crowding, offsets
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.nests import Nest
 from jaxpack.lowering.thrashing import is_thrashing
@@ -24,7 +24,15 @@ def _store_stalls(nest: Nest, cpu: Cpu) -> float:
     if block.is_streamed:
         return -tuning.STREAMING_GAIN * nest.moved
     is_slow = is_thrashing(block, cpu) or (cpu.is_amd and _has_crowded_runs(nest))
+    is_slow |= cpu.is_older_amd and _pads_crowded_columns(block)
     return tuning.THRASHING_BYTE_CYCLES * nest.moved * is_slow
+
+
+def _pads_crowded_columns(block: Block) -> bool:
+    """On Zen 3, tall ones are faster padded in a relay, which a zip can then drain."""
+    pads = block.kind is Kind.INTERLEAVE and PADDING_ROW in block.rows
+    is_tall = len(block.rows) * block.width > tuning.CROWDED_COLUMN
+    return pads and is_tall and crowding(block.pieces) >= tuning.MOST_CROWDED_PIECES
 
 
 def _has_crowded_runs(nest: Nest) -> bool:

@@ -132,3 +132,18 @@ def test_sections_of_three_factors_in_any_order_equal_a_transpose(
     monkeypatch.setattr(sections, "SCRATCH", 256)
     jax.clear_caches()
     assert_moved_by(functools.partial(section_relays, runs=runs), tiling, x, 9999, y, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("shape", "tiles", "is_relayed"),
+    [
+        ((129, 47, 16, 16), (136, 64), True),
+        ((129, 47, 16, 16), (135, 64), False),  # Its columns crowd no cache set.
+        ((84, 27, 32, 32), (88, 32), False),  # They are short.
+    ],
+)
+def test_zen_3_pads_tall_crowded_columns_in_a_relay(shape, tiles, is_relayed):
+    spec = Spec(shape, (0, 1), tiles)
+    legs = interior(spec, 4, True, AMD_AVX2).legs
+    assert any(leg.block.is_zip for leg in legs) == bool(legs) == is_relayed
+    assert not interior(spec, 4, True, PLAIN).legs
