@@ -268,8 +268,10 @@ def test_a_staged_network_has_a_kernel_of_its_own_with_avx512(dtype, rows, colum
     words, *buffers = staged_records([layout], streams)[-1]
     assert Hint.STAGED in Hint(int(words[8]))
     levels, staging = levels_that_stage(words, *buffers)
-    assert {level for level in levels if level.startswith("avx512")} <= staging
-    assert not staging & {"sse4.1", "neon"}
+    # AVX2 has some of these shapes too.
+    has_square = rows >= 32 and dtype != "u4" and words[6] == 256
+    expected = {"avx512", "avx512vbmi", *["avx2"] * int(has_square)}
+    assert staging == expected & set(levels)
 
 
 @pytest.mark.parametrize(("spec", "dtype", "streams"), SQUARES)
