@@ -24,8 +24,8 @@ class Hint(enum.IntFlag):
     STREAMS: write whole lines past the caches, if they are aligned and the kernel can.
     STAGED: move a deinterleave in two halves, as `kernels/staged.h` does.
 
-    Gathers, shuffles and streams ignore the first three. A zip heeds NEAR only if it streams,
-    and a permute or a staged network only if it does not.
+    Gathers, shuffles, streams and AVX2's staged squares ignore the first three. A zip heeds NEAR
+    only if it streams, and a permute or another staged network only if it does not.
     """
 
     NEAR = 1

@@ -67,9 +67,9 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     if any(map(_takes_in, users)):
         return Neighbours.FUSIBLE
     elementwise = [use for use in users if use.eqn.primitive.name in ELEMENTWISE]
-    if is_widened and not elementwise:
-        return Neighbours.WIDENING_USERS
     if not elementwise:
+        if is_widened:
+            return Neighbours.WIDENING_USERS
         is_in_loop = any(call.primitive.name not in CALLS for _, call in place.callers)
         is_alone = not (before or all_users or is_in_loop or _has_donated_argument(module))
         return Neighbours.NONE if is_alone else Neighbours.UNFUSIBLE

@@ -87,6 +87,7 @@ def test_tall_panels_of_narrow_elements_stream_without_a_relay(width, tile, cpu)
 
 
 def test_only_aligned_rows_stream_from_a_stage_and_only_on_amd():
+    assert not unpacking_block(panels(4096, 2200, 32), 2).is_staged
     for cpu in (STREAMING, AMD_AVX2):
         assert not unpacking_block(panels(8192, 2200, 32), 2, cpu).is_staged
         assert unpacking_block(panels(8192, 2208, 32), 2, cpu).is_staged
