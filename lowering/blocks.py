@@ -14,6 +14,7 @@ from jaxpack.lowering.rounds import WINDOW, registers_for
 
 LANE = 16
 SCRATCH = 32 << 10  # kScratchBytes in kernels/nest.h.
+MOVE_SIZES = (32, 16, 8, 4, 2, 1)  # kLongestMove and kMoveSizes there.
 
 
 class Kind(enum.IntEnum):
@@ -39,6 +40,9 @@ class Kind(enum.IntEnum):
       form `tail` sets, each interleaved as elements of `width` bytes. The sets then take turns,
       `length` bytes at a time. In both tables, offset i is the sum of those at the bits of i.
     UNZIP: the reverse.
+    LIST: write `length` bytes, by one move for each of `rows`. The low 32 bits say where it reads,
+      and the high ones where it writes. `pieces` count the moves of each of `MOVE_SIZES` in turn,
+      and then those of each size that write padding.
     """
 
     RUN = 0
@@ -51,6 +55,7 @@ class Kind(enum.IntEnum):
     STREAM = 7
     ZIP = 8
     UNZIP = 9
+    LIST = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +100,7 @@ class Block:
 
     def places(self, side: Side) -> tuple[int, ...]:
         """The offsets that the block's tables list on `side`."""
-        if self.kind is Kind.SHUFFLE and side == "write":
+        if self.kind is Kind.LIST or (self.kind is Kind.SHUFFLE and side == "write"):
             return ()
         reads_pieces = self.kind in (Kind.DEINTERLEAVE, Kind.UNZIP)
         return self.pieces if (side == "read") == reads_pieces else self.rows

@@ -52,6 +52,8 @@ class Nest:
             each = tuning.LOOKUP_CYCLES * rows + tables / together
         elif block.kind is Kind.GATHER:
             each = tuning.GATHER_BLOCK_CYCLES + tuning.GATHER_CYCLES * rows
+        elif block.kind is Kind.LIST:
+            each = tuning.LIST_CYCLES + tuning.MOVE_CYCLES * rows
         elif block.kind is Kind.RELAY:
             each += sum(tuning.LEG_CYCLES + leg.cycles() for leg in self.legs)
         elif block.kind is Kind.PERMUTE:
@@ -146,12 +148,19 @@ def nest_around(block: Block, carving: Carving, width: int, order: Order) -> Nes
     return Nest(block, carving.box.read, carving.box.write, tuple(loops), block_bytes)
 
 
-def nests_around(block: Block, places: Box, order: Order) -> Iterator[Nest]:
-    """For a block that writes its `length` in a row, at each point of `places`."""
+def nests_around(
+    block: Block, places: Box, order: Order, inside: Sequence[Loop] = (), width: int = 0
+) -> Iterator[Nest]:
+    """For a block at each point of `places`.
+
+    It moves elements of `width` bytes along the loops `inside`, or else its `length` in a row.
+    """
     carving = Carving(boxes.merged(places))
-    yield nest_around(block, carving, block.length, order)
+    carving.taken += inside
+    yield nest_around(block, carving, width or block.length, order)
     for leftover in carving.leftovers:
-        yield from nests_around(block, leftover, order)
+        rest = leftover._replace(loops=leftover.loops[len(inside) :])
+        yield from nests_around(block, rest, order, inside, width)
 
 
 def in_step(nests: Sequence[Nest]) -> Iterator[Nest]:

@@ -16,6 +16,7 @@ from jaxpack.lowering.drains import drained_nests, repays_streaming
 from jaxpack.lowering.hints import Hint, hints_for, prefetch_leap, prefetched_sides
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
 from jaxpack.lowering.row_shuffles import row_shuffles
+from jaxpack.lowering.section_lists import faster_lists
 from jaxpack.lowering.section_relays import faster_sections
 from jaxpack.lowering.stalls import cycles_with_stalls, sharing_stalls
 
@@ -73,11 +74,13 @@ def nests(
     parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
     found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, footprint)]
     if moved >= tuning.RELAY:
-        cycles = cycles_with_stalls(found, cpu) + sum(sharing_stalls(box, width) for box in parts)
+        sharing = sum(sharing_stalls(box, width) for box in parts)
+        cycles = cycles_with_stalls(found, cpu) + sharing
         found = faster_sections(layout, width, packs, cpu, cycles) or found
-    shuffles = moved >= tuning.RELAY and row_shuffles(layout, width, packs, cpu)
-    if shuffles and total_cycles(shuffles) * tuning.ROW_SHUFFLE_COST < total_cycles(found):
-        found = shuffles
+        found = faster_lists(layout, width, packs, cpu, found, sharing) or found
+        shuffles = row_shuffles(layout, width, packs, cpu)
+        if shuffles and total_cycles(shuffles) * tuning.ROW_SHUFFLE_COST < total_cycles(found):
+            found = shuffles
     return tuple(in_step(found))
 
 

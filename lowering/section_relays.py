@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from jaxpack._algebra import canonical
 from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.blocks import SCRATCH, Block, Kind
 from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.nests import Nest, box_nests
@@ -40,10 +40,11 @@ def section_relays(layout: Layout, width: int, packs: bool, cpu: Cpu, runs: Side
     layout = canonical(layout)  # Factors that lie end to end can then be cut anywhere.
     holds_source = (runs == "read") == packs
     goals = tuning.SECTION_RUNS[runs]
-    steps = section_steps(layout, width, *(goals if packs else goals[::-1]))
+    sizes = tuning.SMALLEST_SECTION, SCRATCH
+    steps = section_steps(layout, width, goals if packs else goals[::-1], sizes)
     found: list[Nest] = []
     for section in sections(layout, width, steps):
-        inside = Box(0, 0, tuple(section.loops.values()))
+        inside = section.inside
         if not section.places.is_fill:
             legs = _pack_legs(section, width, holds_source)
             found.append(_relay(section.places, legs, width * inside.points(), width, packs, cpu))

@@ -9,8 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from jaxpack._layout import Factor, Layout, extent
-from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import SCRATCH
+from jaxpack.lowering import boxes
 from jaxpack.lowering.boxes import Box, Loop
 
 Steps: TypeAlias = dict[Factor, int]  # How many steps of each factor a section holds.
@@ -29,6 +28,10 @@ class Section(NamedTuple):
     layout: Layout
     loops: dict[Factor, Loop]
 
+    @property
+    def inside(self) -> Box:
+        return Box(0, 0, tuple(self.loops.values()))
+
 
 class _Range(NamedTuple):
     """A section along one dimension. Of its indices, the first `real` are not padding."""
@@ -38,17 +41,23 @@ class _Range(NamedTuple):
     real: int
 
 
-def section_steps(layout: Layout, width: int, source_run: int, packed_run: int) -> Steps:
-    """A section that fits a relay, with runs of about these lengths in bytes if it can."""
+def section_steps(
+    layout: Layout, width: int, runs: tuple[int, int], sizes: tuple[int, int]
+) -> Steps:
+    """A section between two `sizes`, with such `runs` in the source and the packed array if it can.
+
+    All are in bytes.
+    """
+    (source_run, packed_run), (least, most) = runs, sizes
     steps = dict.fromkeys(layout.factors, 1)
     source_order = tuple(factor for split in layout.splits for factor in split)
     goals = {source_order: source_run, layout.factors: packed_run}
     while goals:
         order = min(goals, key=lambda order: _run(order, steps)[0] / goals[order])
         run, factor = _run(order, steps)
-        is_enough = width * run >= goals[order] and _size(steps, width) >= tuning.SMALLEST_SECTION
+        is_enough = width * run >= goals[order] and _size(steps, width) >= least
         options = () if is_enough or not factor else _grown(layout, steps, factor)
-        if larger := next((each for each in options if _size(each, width) <= SCRATCH), None):
+        if larger := next((each for each in options if _size(each, width) <= most), None):
             steps = larger
         else:
             del goals[order]

@@ -91,6 +91,19 @@ THRASHING_BYTE_CYCLES = 0.2
 # And each byte of a cache line that a box fetches, but leaves to another.
 SHARED_BYTE_CYCLES = 0.03
 
+# Lists of sections.
+
+# A smaller array does not repay reading their tables.
+SMALLEST_LISTED = 64 << 10
+# The bytes in a row that such a section reads and writes.
+LISTED_RUN = 256
+# Its size hides the loops around it, and its table stays in the L1 cache.
+LISTED_BYTES = (4 << 10, 8 << 10)
+# A list must beat the estimate for other plans by this much, to beat their time.
+LIST_COST = 2.5
+# It has no second leg, so beside it the lines that boxes share count this many times.
+SHARING_BESIDE_LIST = 8
+
 # Permutes.
 
 # A smaller box does not repay the search, or loading the indices.
@@ -277,6 +290,8 @@ LOOKUP_CYCLES = 1.2
 LOOKUP_TABLE_CYCLES = 2
 GATHER_BLOCK_CYCLES = 6
 GATHER_CYCLES = 1.6
+LIST_CYCLES = 20
+MOVE_CYCLES = 1.5
 # What a network spends on each byte, and a relay on starting one of its nests.
 NETWORK_BYTE_CYCLES = 0.1
 LEG_CYCLES = 150

@@ -1,6 +1,7 @@
 // Compiled once for each instruction set, with JAXPACK_SIMD as its name.
 
 #include "gather.h"
+#include "list.h"
 #include "network.h"
 #include "permute.h"
 #include "run.h"
@@ -31,6 +32,8 @@ MoveBlocks Choose(const Nest& nest) {
       return ChooseZips<true>(nest);
     case kUnzip:
       return ChooseZips<false>(nest);
+    case kList:
+      return ChooseLists(nest);
     default:
       return ChooseRuns(nest);
   }

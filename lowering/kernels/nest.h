@@ -18,6 +18,7 @@ constexpr int kMostWindows = 16;
 constexpr int kSharedTables = 2;  // For each round, if so many windows can share them.
 constexpr int kTallest = 9;  // Rows, of a tall network.
 constexpr int kMostDoublings = 5;  // For the 32 rows of a square of bytes.
+constexpr int kLongestMove = 32, kMoveSizes = 6;  // Of a list. Each size is half the one before.
 constexpr int kMaxLoops = 64;
 constexpr int64_t kPaddingRow = -1;
 
@@ -33,6 +34,7 @@ enum Kind : int64_t {
   kStream = 7,
   kZip = 8,
   kUnzip = 9,
+  kList = 10,
 };
 
 struct Loop {

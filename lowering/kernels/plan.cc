@@ -132,6 +132,25 @@ bool MeasureZip(const Nest& nest, Reach& reach) {
          DoublesFromZero(nest.rows) && DoublesFromZero(nest.pieces);
 }
 
+// Its moves overlap, so only `length` says how many bytes they write. They must have that many.
+bool MeasureList(const Nest& nest, Reach& reach) {
+  if (nest.pieces.size != 2 * kMoveSizes) return false;
+  int64_t next = 0, most_written = 0;
+  for (int group = 0; group < 2 * kMoveSizes; ++group) {
+    const int64_t count = nest.pieces.data[group], bytes = kLongestMove >> group % kMoveSizes;
+    if (count < 0 || count > nest.rows.size - next) return false;
+    for (const int64_t end = next + count; next < end; ++next) {
+      const uint64_t places = nest.rows.data[next];
+      const Wide read = group < kMoveSizes ? static_cast<uint32_t>(places) + bytes : 0;
+      reach.read = std::max(reach.read, read);
+      reach.write = std::max<Wide>(reach.write, (places >> 32) + bytes);
+    }
+    most_written += count * bytes;
+  }
+  reach.written = nest.length;
+  return next == nest.rows.size && nest.length <= most_written;
+}
+
 bool Measure(Nest& nest, Reach& reach) {
   switch (nest.kind) {
     case kRun:
@@ -148,6 +167,8 @@ bool Measure(Nest& nest, Reach& reach) {
     case kZip:
     case kUnzip:
       return MeasureZip(nest, reach);
+    case kList:
+      return MeasureList(nest, reach);
     case kShuffle:
       reach = {TableEnd(nest.rows, kLane, false), nest.length, nest.length};
       return reach.read > 0 && nest.length >= kLane &&

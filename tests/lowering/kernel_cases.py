@@ -56,6 +56,15 @@ SQUARES = [
         (35, 1024, 16, 2, True),
     ]
 ]
+# Between them, their lists have each size of move and of padding.
+LISTED = [
+    (Spec((40, 47, 29), (1, 2), (3, 28)), DTYPES[0]),
+    (Spec((40, 47, 41), (1, 2), (3, 14)), DTYPES[0]),
+    *((Spec((40, 47, row), (1, 2), (3, 28)), DTYPES[0]) for row in (30, 51, 53)),
+    (Spec((30, 40, 30), (1, 2), (3, 14)), DTYPES[1]),
+    (Spec((20, 50, 17), (1, 2), (7, 7)), DTYPES[2]),
+    (Spec((11, 50, 9), (0, 1, 2), (3, 3, 7)), DTYPES[3]),
+]
 
 
 def cases(seed, count):
@@ -109,6 +118,7 @@ def cases(seed, count):
     yield Spec((33, 100, 8, 2), (0, 2), (4, 7)), DTYPES[0]
     yield Spec((64, 24, 3), (), (), (1, 0, 2)), DTYPES[0]  # Permutes of 16 registers.
     yield from UNSHARED_PERMUTES
+    yield from LISTED
     yield Spec((14, 512), (0,), (7,)), DTYPES[0]  # Of 8.
     yield Spec((6, 1024), (0,), (2,)), DTYPES[0]  # And of 2.
     yield Spec((6, 1024), (0,), (2,)), DTYPES[1]
@@ -146,6 +156,14 @@ def without_zips():
         mock.patch.object(options, "zip_block", return_value=None),
         mock.patch.object(line_drains, "zip_block", return_value=None),
     ):
+        plan.nests.cache_clear()
+        yield
+    plan.nests.cache_clear()
+
+
+@contextlib.contextmanager
+def without_lists():
+    with mock.patch.object(plan, "faster_lists", return_value=None):
         plan.nests.cache_clear()
         yield
     plan.nests.cache_clear()

@@ -12,6 +12,7 @@ from jaxpack.lowering import native
 from jaxpack.lowering.cpu import Cpu
 from tests.checks import native_calls, stablehlo
 from tests.layouts import needs_native
+from tests.lowering.kernel_cases import without_lists
 
 SHAPE, TILING = (1000, 1001), jaxpack.Tiling((0, 1), (16, 16))
 X = jax.ShapeDtypeStruct(SHAPE, np.float32)
@@ -36,6 +37,7 @@ class AutoTest(parameterized.TestCase):
             )
 
     @mock.patch.object(native, "cpu", Cpu)
+    @without_lists()  # With them, the kernel wins at both sizes.
     def test_beyond_the_l2_cache_xla_is_not_trusted_to_outrun_a_copy_of_wide_elements(self):
         def calls(rows):
             x = np.zeros((rows, 128), np.float64)

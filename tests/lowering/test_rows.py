@@ -6,7 +6,7 @@ from jaxpack.lowering import plan
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.row_shuffles import row_shuffles
 from tests.layouts import needs_native
-from tests.lowering.kernel_cases import DTYPES, PLAIN, assert_right_by, layout_of
+from tests.lowering.kernel_cases import DTYPES, PLAIN, assert_right_by, layout_of, without_lists
 from tests.oracle import Spec
 
 
@@ -14,6 +14,7 @@ from tests.oracle import Spec
     ("spec", "packs"),
     [(Spec((4096, 2, 2), (2, 1), (3, 4)), True), (Spec((512, 4, 16), (1, 2), (3, 7)), False)],
 )
+@without_lists()
 def test_one_shuffle_covers_every_edge_of_a_short_row(spec, packs):
     (nest,) = plan.nests(layout_of(spec), 4, packs, PLAIN)
     assert nest.block.kind is Kind.SHUFFLE

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import jaxpack
-from jaxpack.lowering import plan, sections, tuning
+from jaxpack.lowering import plan, tuning
+from jaxpack.lowering import section_relays as relay_module
 from jaxpack.lowering.blocks import SCRATCH, Kind
 from jaxpack.lowering.nests import in_step, total_cycles
 from jaxpack.lowering.section_relays import section_relays
@@ -108,7 +109,7 @@ def test_sections_equal_the_index_loop(seed, runs, monkeypatch):
     tiles = (rng.choice([1, 4, 7, 48]), rng.choice([1, 16]), rng.choice([2, 4]))
     spec = Spec(shape, (0, 1, 2), tiles, tuple(rng.sample(range(4), 4)))
     if seed % 2:  # Such sections hold parts of tiles, some of them only padding.
-        monkeypatch.setattr(sections, "SCRATCH", 512)
+        monkeypatch.setattr(relay_module, "SCRATCH", 512)
     planner = functools.partial(section_relays, runs=runs)
     jax.clear_caches()
     assert_right_by(planner, spec, rng.choice(DTYPES), monkeypatch)
@@ -129,7 +130,7 @@ def test_sections_of_three_factors_in_any_order_equal_a_transpose(
     tiling = jaxpack.from_pattern(pattern, **sizes)
     x = np.arange(101 * 41, dtype=np.uint16).reshape(101, 1, 41)
     y = tiling.pack(x, padding_value=9999, strategy="transpose")
-    monkeypatch.setattr(sections, "SCRATCH", 256)
+    monkeypatch.setattr(relay_module, "SCRATCH", 256)
     jax.clear_caches()
     assert_moved_by(functools.partial(section_relays, runs=runs), tiling, x, 9999, y, monkeypatch)
 

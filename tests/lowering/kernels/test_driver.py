@@ -15,6 +15,7 @@ from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.hints import Hint
 from tests.lowering.kernel_cases import (
     AMD_AVX2,
+    LISTED,
     PERMUTING,
     PLAIN,
     SQUARES,
@@ -223,6 +224,27 @@ def test_a_zip_whose_offsets_are_no_sums_of_its_steps_is_refused():
     assert verdicts(c for record in originals for c in corruptions(*record)) == {"refused"}
 
 
+def test_a_list_that_miscounts_or_leaves_the_buffers_is_refused():
+    def corruptions(words, operand, padding, result):
+        counts = 15 + words[13]
+        for at, change in [
+            (counts, 1),
+            (counts, -1),
+            (counts + 11, 1 << 62),
+            (14, operand.nbytes),  # Where the first move reads.
+            (14, result.nbytes << 32),  # Where it writes.
+            (14, -(1 << 63)),
+            (6, 1),  # How many bytes a block writes.
+        ]:
+            copy = words.copy()
+            copy[at] += change
+            yield copy, operand, padding, result
+
+    originals = [record for record in records(LISTED, cpus=[PLAIN]) if record[0][4] == Kind.LIST]
+    assert verdicts(originals) == {"right"}
+    assert verdicts(c for record in originals for c in corruptions(*record)) == {"refused"}
+
+
 @pytest.mark.parametrize("columns", [1024, 1026])  # The second crowds only by straddling lines.
 def test_a_hint_also_spreads_stores_of_whole_lines(columns):
     both = plain_records("u4", *[Spec((16, columns), (0,), (16,))] * 2)
@@ -356,4 +378,5 @@ def test_any_changed_word_is_refused_or_stays_inside_the_buffers():
             yield copy, *buffers
 
     originals = *records(cases(5, 60), 100_000), *records(zip_cases(), cpus=[AMD_AVX2])
+    originals += tuple(records(LISTED, cpus=[PLAIN]))
     assert "refused" in verdicts(m for record in originals for m in mutants(*record))
