@@ -51,10 +51,12 @@ def in_rows(x: Any, *padding: Any, layout: Layout, packs: bool, nesting: Nesting
     """Nested loops, of which LLVM unrolls the short inner ones and vectorises the next."""
     loops = Loops.of(layout, packs).nested(nesting)
     if not layout.pads:
-        return _transpose_untiled(x, stablehlo.transposition(layout, packs)[1]).reshape(loops.shape)
-    if packs:
-        return _pack_in_parts(x, padding, layout, loops, sorted(loops.tested_dims))
-    return stablehlo.unpack_by_transpose(x, layout=layout, merge=True).reshape(loops.shape)
+        moved = _transpose_untiled(x, stablehlo.transposition(layout, packs)[1])
+    elif packs:
+        moved = _pack_in_parts(x, padding, layout, loops, sorted(loops.tested_dims))
+    else:
+        moved = stablehlo.unpack_by_transpose(x, layout=layout, merge=True)
+    return moved.reshape(loops.shared_shape)
 
 
 def unpack_in_words(y: Any, *, layout: Layout) -> jax.Array:

@@ -154,6 +154,14 @@ class Loops(NamedTuple):
             return [*outer, rows // tuning.UNROLLED_ROWS, tuning.UNROLLED_ROWS, last]
         return [*outer, rows, *(size for size in (last // self.group, self.group) if size > 1)]
 
+    @property
+    def shared_shape(self) -> list[int]:
+        """`shape`, with an outermost loop that XLA will share between two threads."""
+        shape, inner = self.shape, len(self.shape) - len(self.axes) + 2
+        while len(shape) > inner + 1 and shape[0] % 2 and shape[0] < tuning.SHORTEST_ODD_SHARED:
+            shape[:2] = [shape[0] * shape[1]]
+        return shape
+
 
 def innermost_factor(layout: Layout) -> Factor:
     return [factor for factor in layout.factors if factor.size != 1][-1]

@@ -221,6 +221,8 @@ HUGE_PAGES = 4 << 20
 
 # Under this, XLA's plain loop is over before a second compiled call has paid off.
 SMALLEST_SHAPED_LOOP = 192 << 10
+# XLA keeps an odd outermost loop of fewer steps on one thread, in arrays of several MB too.
+SHORTEST_ODD_SHARED = 9
 # XLA's register tiles have sides of up to this many elements, in powers of two.
 TILE_SIDE = 8
 # Those tiles hold several runs of up to this many elements. Nested loops seldom do better.

@@ -303,3 +303,9 @@ def test_accelerators_and_fusible_neighbours_get_the_plain_transpose():
     x = jax.ShapeDtypeStruct(PANELS.shape, np.float32)
     assert ops(stablehlo(pack, x, platform="cuda")) == ["reshape", "transpose"]
     assert ops(stablehlo(lambda x: pack(-x), x)) == ["negate", "reshape", "transpose"]
+
+
+@pytest.mark.parametrize(("pictures", "outer"), [(1, "48"), (2, "2,3,16"), (9, "9,3,16")])
+def test_a_short_odd_outermost_loop_takes_in_the_next(pictures, outer):
+    spec = Spec((pictures, 3, 224, 224), (1, 2, 3), (3, 14, 14))
+    assert fusion_shapes(spec, packs=False) == {f"{outer},14,16,14"}
