@@ -8,7 +8,7 @@ from __future__ import annotations
 import enum
 
 from jaxpack.lowering import boxes, tuning
-from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Side
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.nests import Nest
@@ -41,7 +41,10 @@ def prefetched_sides(block: Block, moved: int, cpu: Cpu, is_relayed: bool) -> Hi
     """For a plan that moves `moved` bytes in all."""
     if moved <= (tuning.NEWER_AMD_L2_CACHE if cpu.is_newer_amd else tuning.L2_CACHE):
         return Hint(0)
-    is_busy = block.is_staged or (cpu.is_older_amd and (block.is_network or is_relayed))
+    has_tiny_runs = block.kind is Kind.GATHER and block.length < LANE // 2
+    is_busy = block.is_staged or (
+        cpu.is_older_amd and (block.is_network or has_tiny_runs or is_relayed)
+    )
     if is_busy and moved <= tuning.SURELY_CACHED:
         return Hint(0)  # It is short of instructions, not of lines.
     # A relay's stores come all at once, with no work to hide their misses.

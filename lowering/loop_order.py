@@ -66,7 +66,7 @@ def _tiled(block: Block, carving: Carving, width: int, order: Order) -> list[Loo
     if order is Order.INNER_READS:
         streams = tuning.STREAM, tuning.LONG_RUN
         if block.kind is Kind.GATHER:
-            _take_loops_within_lines(carving, tuning.GATHER_STREAM)
+            _take_loops_within_lines(carving, tuning.GATHER_STEPS)
         lengthen_streams(carving, width, tuning.CACHE_TILE, *streams, tuning.STREAM_GAP)
         loops = _ordered(carving, in_block, inner="read", outer="write")
         return _with_long_first(loops) if block.kind is Kind.SHUFFLE else loops
@@ -82,10 +82,10 @@ def _tiled(block: Block, carving: Carving, width: int, order: Order) -> list[Loo
     return _ordered(carving, in_block, inner=side, outer=side)
 
 
-def _take_loops_within_lines(carving: Carving, most_bytes: int) -> None:
-    """Takes those that go on reading the block's cache lines, for up to `most_bytes` each."""
+def _take_loops_within_lines(carving: Carving, steps: int) -> None:
+    """Takes those that go on reading the block's cache lines, for about so many `steps` each."""
     for loop in [loop for loop in carving.free if 0 < loop.read < tuning.CACHE_LINE]:
-        carving.take(loop, most_bytes // loop.read, "read")
+        carving.take(loop, steps, "read")
 
 
 def _gains_by_whole_rows(block: Block, carving: Carving, width: int, side: Side, cpu: Cpu) -> bool:

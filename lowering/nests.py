@@ -14,6 +14,7 @@ from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box, Loop
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.gathers import gather_cycles
 from jaxpack.lowering.loop_order import Order, direct_order, loops_around
 from jaxpack.lowering.options import block_options
 from jaxpack.lowering.rounds import MOST_WINDOWS, registers_for
@@ -51,7 +52,7 @@ class Nest:
             tables = tuning.LOOKUP_TABLE_CYCLES * (rows + block.length / LANE)
             each = tuning.LOOKUP_CYCLES * rows + tables / together
         elif block.kind is Kind.GATHER:
-            each = tuning.GATHER_BLOCK_CYCLES + tuning.GATHER_CYCLES * rows
+            each = gather_cycles(block, self.loops[0])
         elif block.kind is Kind.LIST:
             each = tuning.LIST_CYCLES + tuning.MOVE_CYCLES * rows
         elif block.kind is Kind.RELAY:

@@ -6,6 +6,7 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind
 from jaxpack.lowering.boxes import Box
 from jaxpack.lowering.cpu import ZEN_5, Cpu
+from jaxpack.lowering.gathers import moves_columns
 from jaxpack.lowering.nests import Nest, box_nests, direct_nest, permute_cycles, total_cycles
 from jaxpack.lowering.permutes import permute_block
 from jaxpack.lowering.relays import two_leg_relay
@@ -56,6 +57,8 @@ def _blocks_or_permutes(box: Box, width: int, packs: bool, cpu: Cpu) -> list[Nes
     rest = (n for part in chosen[1].leftovers for n in unrelayed_nests(part, width, packs, cpu))
     permuted = [direct_nest(*chosen, width, packs, cpu), *rest]
     cycles = total_cycles(permuted) * _permute_handicap(chosen[0], cpu)
+    if moves_columns(plain[0].block, plain[0].loops[0]):
+        cycles /= tuning.COLUMNS_BESIDE_PERMUTE
     return permuted if cycles < total_cycles(plain) else plain
 
 

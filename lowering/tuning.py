@@ -120,6 +120,8 @@ NARROW_PERMUTE_COST = 1.25
 UNSHARED_PERMUTE_CYCLES = 2
 # Zen 5 is slow to store more lines at once than their cache set holds. A network can take fewer.
 CROWDED_PERMUTE_COST = 2
+# A gather of several columns was never timed beside a permute, so it must promise this much more.
+COLUMNS_BESIDE_PERMUTE = 2
 
 # Streaming stores, and other relays that are drained as runs.
 
@@ -163,8 +165,9 @@ CROWDED_SQUARE_OF_BYTES = 256
 
 # Hardware prefetchers reach full speed on streams about this long.
 STREAM = 1 << 10
-# A gather opens so many streams at once that it gains from longer ones.
-GATHER_STREAM = 4 << 10
+# A gather opens so many streams at once that it gains from longer ones. But each step leaves a
+# row half written, and more of those would not stay in the L2 cache.
+GATHER_STEPS = 128
 # A stream goes on across this much, which another nest moves or which is padding.
 STREAM_GAP = 63
 # Runs this long read whole pairs of lines, and are fastest in the result's own order.
@@ -292,6 +295,8 @@ LOOKUP_CYCLES = 1.2
 LOOKUP_TABLE_CYCLES = 2
 GATHER_BLOCK_CYCLES = 6
 GATHER_CYCLES = 1.6
+# What a gather takes for each byte, if it transposes several columns at once.
+COLUMN_BYTE_CYCLES = 0.13
 LIST_CYCLES = 20
 MOVE_CYCLES = 1.5
 # What a network spends on each byte, and a relay on starting one of its nests.

@@ -109,6 +109,8 @@ def cases(seed, count):
     yield Spec((3, 9000), (1,), (9100,)), DTYPES[2]
     for run in range(3, 16):  # Gathers of each length, and with each count of runs after eights.
         yield Spec((2 * (run + 12) + 1, 9 * run), (0, 1), (run + 12, run)), DTYPES[0]
+    for run, rows in itertools.product((3, 5, 6, 7), (16, 27)):  # Passes of several columns.
+        yield Spec((rows, rows + 16, run), (), (), (1, 0, 2)), DTYPES[0]
     yield Spec((5, 7, 3, 5, 3, 7), (), (), (4, 1, 3, 0, 5, 2)), DTYPES[0]
     yield Spec((5, 7, 3, 5, 3, 7), (), (), (4, 1, 3, 0, 5, 2)), DTYPES[1]
     yield Spec((70, 130, 3, 3), (0, 1), (16, 4)), DTYPES[0]  # Relays.

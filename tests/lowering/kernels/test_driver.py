@@ -122,6 +122,16 @@ def test_short_rows_get_a_kernel_for_each_number_of_passes(dtype, rows):
     assert differing == [levels, levels]
 
 
+@pytest.mark.parametrize("run", [3, 5, 6, 7])
+def test_a_gather_that_steps_along_its_rows_gets_a_kernel_for_several_columns(run):
+    both = plain_records("u1", *[Spec((32, 32, run), (), (), (1, 0, 2))] * 2)
+    for words, *_ in both[2:]:
+        assert (words[4], words[-2]) == (Kind.GATHER, run)
+        words[-2] -= 1  # What each step reads.
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [levels, levels]
+
+
 def test_shuffles_whose_tables_fit_in_registers_get_a_kernel_of_their_own():
     # The shorter array is one long block, with as many windows.
     specs = (Spec((pixels, 3), (1,), (4,)) for pixels in (1024, 48))
