@@ -22,7 +22,7 @@ from jaxpack.lowering.loop_order import Order
 from jaxpack.lowering.nests import Nest, Route, box_nests, nests_around, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
 from jaxpack.lowering.staging import nearly_thrashes, repays_square, staged_nest
-from jaxpack.lowering.thrashing import is_thrashing, stores_in_bursts
+from jaxpack.lowering.thrashing import is_thrashing, stores_in_bursts, thrashes_in_cache
 
 
 def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -> list[Nest]:
@@ -45,7 +45,7 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -
     if lines:
         return [lines[0], *planned(lines[1])]
     streams = streams and _repays_streaming_relay(direct[0].block, cpu, footprint)
-    thrashes = is_thrashing(direct[0].block, cpu)
+    thrashes = is_thrashing(direct[0].block, cpu) or thrashes_in_cache(direct[0].block, size, cpu)
     route = (
         not box.is_fill
         and (streams or thrashes)

@@ -33,6 +33,16 @@ def is_thrashing(block: Block, cpu: Cpu) -> bool:
     return boxes.crowding(written) > tuning.MOST_CROWDED_ROWS
 
 
+def thrashes_in_cache(block: Block, size: int, cpu: Cpu) -> bool:
+    """Whether less crowding repays a relay, because a box of `size` bytes waits for no memory."""
+    is_cached = cpu.is_older_amd and size <= tuning.LARGEST_CACHED_RESULT
+    if not (is_cached and block.kind is Kind.DEINTERLEAVE and block.width < tuning.WORD):
+        return False
+    # Only rows near a multiple of a page apart fill a set so soon.
+    first = block.rows[: 2 * tuning.CACHE_WAYS]
+    return boxes.crowding(first, tuning.CACHE_LINE) > tuning.CACHE_WAYS
+
+
 def stores_in_bursts(cpu: Cpu) -> bool:
     """Whether the stores that miss in one cache set take turns, so that only their order counts."""
     return cpu.amd_family >= ZEN_5 and cpu.has_avx512

@@ -245,3 +245,19 @@ def test_zen_3_streams_shorter_unaligned_runs_without_a_relay():
 def test_a_relay_moves_runs_whole_and_so_passes_over_the_array_once(cpu, packs):
     found = nests(Spec((12, 336, 336, 3), (1, 2, 3), (14, 14, 3)), 8, packs, cpu)
     assert {(nest.legs or [nest])[0].block.length for nest in found} == {14 * 3 * 8}
+
+
+@pytest.mark.parametrize(
+    ("shape", "tile", "width", "is_relayed"),
+    [
+        ((768, 2055), 14, 2, True),
+        ((768, 4086), 24, 1, True),
+        ((3072, 4086), 24, 1, False),  # It waits for memory.
+        ((768, 1024), 24, 2, False),  # Its rows take turns in two cache sets.
+        ((768, 1022), 12, 4, False),  # A pass has few rows of such elements.
+    ],
+)
+def test_zen_3_relays_cached_rows_that_lie_about_a_page_apart(shape, tile, width, is_relayed):
+    spec = Spec(shape, (0,), (tile,))
+    assert bool(interior(spec, width, False, AMD_AVX2).legs) == is_relayed
+    assert not interior(spec, width, False, PLAIN).legs
