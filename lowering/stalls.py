@@ -2,18 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from jaxpack.lowering import tuning
 from jaxpack.lowering.blocks import Block, Kind
-from jaxpack.lowering.boxes import PADDING_ROW, Box, Side, crowding, offsets
+from jaxpack.lowering.boxes import PADDING_ROW, SIDES, Box, Side, crowding, offsets
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.nests import Nest
 from jaxpack.lowering.thrashing import is_thrashing
 
 
-def cycles_with_stalls(nests: Iterable[Nest], cpu: Cpu) -> float:
-    return sum(nest.cycles() + _store_stalls(nest, cpu) for nest in nests)
+def cycles_with_stalls(nests: Sequence[Nest], cpu: Cpu) -> float:
+    cycles = sum(nest.cycles() + _store_stalls(nest, cpu) for nest in nests)
+    # From memory, a relay's reads are no faster.
+    is_cached = sum(nest.moved for nest in nests) <= tuning.LARGEST_CACHED_RESULT
+    return cycles + sum(map(_load_stalls, nests)) if cpu.is_older_amd and is_cached else cycles
+
+
+def _load_stalls(nest: Nest) -> float:
+    if nest.legs:
+        return nest.blocks * sum(map(_load_stalls, nest.legs[: nest.block.width]))
+    return tuning.EVICTED_READ_CYCLES * nest.moved * _has_crowded_reads(nest.block)
+
+
+def _has_crowded_reads(block: Block) -> bool:
+    """Whether a network loses the lines that it has half read. Runs would read them whole."""
+    if not block.is_network or block.is_staged:
+        return False
+    read, written = (crowding(block.places(side)) for side in SIDES)
+    reads_parts = block.kind is Kind.DEINTERLEAVE or block.length % tuning.CACHE_LINE > 0
+    if reads_parts and read > tuning.MOST_CROWDED_ROWS:
+        return True
+    crowds_both = read > tuning.MOST_CROWDED_PIECES and written > tuning.CACHE_WAYS
+    return crowds_both and block.kind is Kind.INTERLEAVE
 
 
 def _store_stalls(nest: Nest, cpu: Cpu) -> float:

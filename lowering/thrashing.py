@@ -35,12 +35,13 @@ def is_thrashing(block: Block, cpu: Cpu) -> bool:
 
 def thrashes_in_cache(block: Block, size: int, cpu: Cpu) -> bool:
     """Whether less crowding repays a relay, because a box of `size` bytes waits for no memory."""
-    is_cached = cpu.is_older_amd and size <= tuning.LARGEST_CACHED_RESULT
-    if not (is_cached and block.kind is Kind.DEINTERLEAVE and block.width < tuning.WORD):
+    is_cached = cpu.is_older_amd and tuning.L2_CACHE < size <= tuning.LARGEST_CACHED_RESULT
+    if not (is_cached and block.kind is Kind.DEINTERLEAVE and block.width <= tuning.WORD):
         return False
     # Only rows near a multiple of a page apart fill a set so soon.
     first = block.rows[: 2 * tuning.CACHE_WAYS]
-    return boxes.crowding(first, tuning.CACHE_LINE) > tuning.CACHE_WAYS
+    most = tuning.CACHE_WAYS if block.width < tuning.WORD else tuning.MOST_CROWDED_WORDS
+    return boxes.crowding(first, tuning.CACHE_LINE) > most
 
 
 def stores_in_bursts(cpu: Cpu) -> bool:

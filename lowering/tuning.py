@@ -88,6 +88,8 @@ SECTION_RUNS = {"read": (256, 256), "write": (128, 512)}
 SECTION_BYTE_CYCLES = 0.02
 # What crowded stores add for each byte.
 THRASHING_BYTE_CYCLES = 0.2
+# Crowded reads add more, on Zen 3.
+EVICTED_READ_CYCLES = 0.3
 # And each byte of a cache line that a box fetches, but leaves to another.
 SHARED_BYTE_CYCLES = 0.03
 
@@ -149,6 +151,8 @@ STREAMED_RELAY = 12 << 10
 # bear more than pieces, because a pass writes only a few of them.
 MOST_CROWDED_PIECES = 16
 MOST_CROWDED_ROWS = 32
+# In the L3 cache of Zen 3, rows of 4-byte elements bear this many.
+MOST_CROWDED_WORDS = 12
 # Zen 5 fills the lines of one cache set in turn. More stores in a row to one set are too slow.
 LONGEST_BURST = 8
 # It writes at full speed in runs across eight sets.

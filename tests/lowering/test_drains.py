@@ -255,6 +255,8 @@ def test_a_relay_moves_runs_whole_and_so_passes_over_the_array_once(cpu, packs):
         ((3072, 4086), 24, 1, False),  # It waits for memory.
         ((768, 1024), 24, 2, False),  # Its rows take turns in two cache sets.
         ((768, 1022), 12, 4, False),  # A pass has few rows of such elements.
+        ((768, 1024), 16, 4, True),
+        ((96, 1024), 16, 4, False),  # It lies in the L2 cache.
     ],
 )
 def test_zen_3_relays_cached_rows_that_lie_about_a_page_apart(shape, tile, width, is_relayed):

@@ -10,6 +10,7 @@ import jaxpack
 from jaxpack.lowering import plan, tuning
 from jaxpack.lowering import section_relays as relay_module
 from jaxpack.lowering.blocks import SCRATCH, Kind
+from jaxpack.lowering.boxes import crowding
 from jaxpack.lowering.nests import in_step, total_cycles
 from jaxpack.lowering.section_relays import section_relays
 from tests.layouts import needs_native
@@ -148,3 +149,17 @@ def test_zen_3_pads_tall_crowded_columns_in_a_relay(shape, tiles, is_relayed):
     legs = interior(spec, 4, True, AMD_AVX2).legs
     assert any(leg.block.is_zip for leg in legs) == bool(legs) == is_relayed
     assert not interior(spec, 4, True, PLAIN).legs
+
+
+@pytest.mark.parametrize(
+    ("spec", "width", "packs"),
+    [
+        (Spec((512, 11, 116, 2), (1, 0), (8, 1), (3, 2, 0, 1)), 4, False),
+        (Spec((3, 706, 128, 2), (2, 1, 0), (32, 128, 4), (2, 1, 0, 3)), 8, False),
+        (Spec((4, 471, 4096), (2, 1), (1, 64), (0, 2, 1)), 1, True),
+        (Spec((128, 8, 4096), (2, 1, 0), (7, 8, 8), (2, 1, 0)), 1, True),
+    ],
+)
+def test_zen_3_relays_a_network_whose_reads_are_crowded(spec, width, packs):
+    assert crowding(interior(spec, width, packs, PLAIN).block.places("read")) > 16
+    assert interior(spec, width, packs, AMD_AVX2).legs
