@@ -42,6 +42,7 @@ def section_lists(
     """All nests of a layout, unless they take longer or a section does not suit a list."""
     layout = canonical(layout)  # Factors that lie end to end can then be cut anywhere.
     steps = section_steps(layout, width, (tuning.LISTED_RUN,) * 2, tuning.LISTED_BYTES)
+    steps = {factor: _dividing(count, factor.size) for factor, count in steps.items()}
     found: list[Nest] = []
     for section in sections(layout, width, steps):
         if not section.places.is_fill:
@@ -53,6 +54,12 @@ def section_lists(
         if total_cycles(found) > most_cycles:
             return None
     return found
+
+
+def _dividing(steps: int, size: int) -> int:
+    """Somewhat fewer `steps`, if those divide `size`. An edge would leave gaps in each stream."""
+    near = range(steps, steps * 3 // 4, -1)
+    return next((fewer for fewer in near if size % fewer == 0), steps)
 
 
 def _listed(section: Section, width: int, packs: bool) -> list[Nest] | None:

@@ -88,10 +88,10 @@ SECTION_RUNS = {"read": (256, 256), "write": (128, 512)}
 SECTION_BYTE_CYCLES = 0.02
 # What crowded stores add for each byte.
 THRASHING_BYTE_CYCLES = 0.2
-# Crowded reads add more, on Zen 3.
-EVICTED_READ_CYCLES = 0.3
 # And each byte of a cache line that a box fetches, but leaves to another.
 SHARED_BYTE_CYCLES = 0.03
+# What crowded reads add on Zen 3.
+EVICTED_READ_CYCLES = 0.3
 
 # Lists of sections.
 

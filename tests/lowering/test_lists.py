@@ -94,6 +94,12 @@ def test_other_plans_stay(spec, width, cpu, kind):
     assert interior(spec, width, False, cpu).block.kind is kind
 
 
+@pytest.mark.parametrize(("pixels", "nests"), [(56, 1), (59, 2)])
+def test_a_section_shrinks_a_little_to_leave_no_edge(pixels, nests):
+    layout = layout_of(Spec((8, 56, pixels, 72), (3,), (16,), (0, 3, 1, 2)))
+    assert len(section_lists(layout, 4, False, PLAIN)) == nests
+
+
 @pytest.mark.parametrize(("columns", "is_listed"), [(4096, False), (4000, True)])
 def test_a_list_does_not_crowd_a_cache_set(columns, is_listed):
     layout = layout_of(Spec((467, columns), (1,), (14,), (1, 0)))
