@@ -118,9 +118,9 @@ def cases(seed, count):
     yield Spec((7, 1500, 3), (0, 2), (2, 2)), DTYPES[0]  # Short rows, padded in a shuffle.
     yield Spec((33, 500, 3), (0, 2), (16, 2)), DTYPES[0]  # And in a relay.
     yield Spec((33, 100, 8, 2), (0, 2), (4, 7)), DTYPES[0]
+    yield from LISTED
     yield Spec((64, 24, 3), (), (), (1, 0, 2)), DTYPES[0]  # Permutes of 16 registers.
     yield from UNSHARED_PERMUTES
-    yield from LISTED
     yield Spec((14, 512), (0,), (7,)), DTYPES[0]  # Of 8.
     yield Spec((6, 1024), (0,), (2,)), DTYPES[0]  # And of 2.
     yield Spec((6, 1024), (0,), (2,)), DTYPES[1]
@@ -144,31 +144,30 @@ def cases(seed, count):
 
 
 @contextlib.contextmanager
-def small_arrays_stream():
-    with mock.patch.multiple(tuning, L3_CACHE=0, SMALLEST_DRAINED_BOX=1024):
+def _planning_with(*patches):
+    """No cached plan crosses into the block, or out of it."""
+    with contextlib.ExitStack() as stack:
+        for patch in patches:
+            stack.enter_context(patch)
         plan.nests.cache_clear()
         yield
     plan.nests.cache_clear()
 
 
-@contextlib.contextmanager
+def small_arrays_stream():
+    return _planning_with(mock.patch.multiple(tuning, L3_CACHE=0, SMALLEST_DRAINED_BOX=1024))
+
+
 def without_zips():
     """Leaves a zip's boxes to the networks, which otherwise get them only if they are ragged."""
-    with (
+    return _planning_with(
         mock.patch.object(options, "zip_block", return_value=None),
         mock.patch.object(line_drains, "zip_block", return_value=None),
-    ):
-        plan.nests.cache_clear()
-        yield
-    plan.nests.cache_clear()
+    )
 
 
-@contextlib.contextmanager
 def without_lists():
-    with mock.patch.object(plan, "faster_lists", return_value=None):
-        plan.nests.cache_clear()
-        yield
-    plan.nests.cache_clear()
+    return _planning_with(mock.patch.object(plan, "faster_lists", return_value=None))
 
 
 def zip_cases():
