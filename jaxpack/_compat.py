@@ -5,6 +5,7 @@ Each function has a test that fails if its assumption stops holding.
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import re
 import sys
@@ -57,6 +58,16 @@ def is_tracing_pallas_kernel() -> bool:
     except (IndexError, ValueError):
         pass  # There is a grid, which has no such axis.
     return True
+
+
+def has_mosaic_gpu() -> bool:
+    """Before 0.11.2 it needs absl, and its interface is experimental, so newer ones must wait."""
+    return jaxlib_is_at_least("0.11.2") and is_tested_jaxlib()
+
+
+def read_only(ref_type: Any) -> Any:
+    """For Pallas's `RefType`. Newer JAX refuses an operand that inline code might write."""
+    return dataclasses.replace(ref_type, write=False) if hasattr(ref_type, "write") else ref_type
 
 
 def with_weak_type(x: Any, weak_type: bool) -> jax.Array:

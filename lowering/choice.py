@@ -14,6 +14,7 @@ from jaxpack._layout import Layout, format_shape
 from jaxpack.lowering import native, plan, tuning
 from jaxpack.lowering.forms import Form, Site
 from jaxpack.lowering.fused_loops import fuses_badly
+from jaxpack.lowering.gpu.choice import why_not_pallas
 from jaxpack.lowering.loop_shapes import Loops
 from jaxpack.lowering.neighbours import Neighbours
 from jaxpack.lowering.portable import portable_form
@@ -76,6 +77,10 @@ def choose(strategy: str, layout: Layout, dtype: Any, packs: bool, site: Site) -
                 f"strategy 'native' cannot be used: {obstacle}. Use 'auto' or 'portable'."
             )
         return Choice(Form.NATIVE, "it was asked for")
+    if site.platforms == ("cuda",):
+        if reason := why_not_pallas(layout, dtype, packs, site):
+            return Choice(portable_form(layout, dtype, packs, site), reason)
+        return Choice(Form.PALLAS, "the Pallas kernel is faster than XLA's code here")
     if reason := obstacle or _why_xla_is_faster(layout, dtype, packs, site):
         return Choice(portable_form(layout, dtype, packs, site), reason)
     return Choice(Form.NATIVE, "the SIMD kernel is faster than XLA's code here")

@@ -1,4 +1,4 @@
-"""What each portable form emits."""
+"""What each form emits, other than the native call."""
 
 from __future__ import annotations
 
@@ -31,7 +31,14 @@ def _isolated(move: Callable[..., jax.Array]) -> _Emitter:
     return _Emitter(partial(move, packs=True), partial(move, packs=False), is_isolated=True)
 
 
+def _by_pallas(*operands: Any, **params: Any) -> jax.Array:
+    from jaxpack.lowering.gpu import mosaic  # Pallas takes a second to import.
+
+    return mosaic.move(*operands, **params)
+
+
 _EMITTERS = {
+    Form.PALLAS: _Emitter(partial(_by_pallas, packs=True), partial(_by_pallas, packs=False)),
     Form.TRANSPOSE: _Emitter(stablehlo.pack_by_transpose, stablehlo.unpack_by_transpose),
     Form.MERGED_TRANSPOSE: _Emitter(
         partial(stablehlo.pack_by_transpose, merge=True),

@@ -13,6 +13,7 @@ class Form(enum.Enum):
     """What is emitted."""
 
     NATIVE = "native"
+    PALLAS = "Pallas kernel"
     TRANSPOSE = "transpose"
     MERGED_TRANSPOSE = "merged transpose"
     WORDS = "transpose of words"

@@ -52,7 +52,7 @@ def _lower(
                 "this JAX cannot map by shard. Reduce it with jax.sharding.reshard, or upgrade JAX."
             )
         form = choose(strategy, local, operand.dtype, packs, site).form
-    if by_shard and (form is Form.NATIVE or is_unreduced):
+    if by_shard and (form in (Form.NATIVE, Form.PALLAS) or is_unreduced):
         return _lower_by_shard(ctx, operands, local, "native" if form is Form.NATIVE else strategy)
     if form is Form.NATIVE:
         if packs and strategy == "auto" and site.neighbours is Neighbours.BROADCAST:

@@ -52,6 +52,10 @@ def native_calls(function, *args):
     return stablehlo(function, *args).count("@jaxpack_copy")
 
 
+def pallas_calls(function, *args):
+    return stablehlo(function, *args, platform="cuda").count("@mosaic_gpu")
+
+
 def python(code, *args, **environment):
     """The output of `code` in a fresh process."""
     done = subprocess.run(

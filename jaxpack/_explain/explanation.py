@@ -15,6 +15,8 @@ from jaxpack.lowering import native
 from jaxpack.lowering.choice import choose, resolve_strategy
 from jaxpack.lowering.forms import Form, Site
 
+_STRATEGY_OF = {Form.NATIVE: "native", Form.PALLAS: "auto"}  # No other name asks for Pallas.
+
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Explanation:
@@ -51,7 +53,7 @@ def explain(title: str, layouts: Sequence[Layout], dtype: Any) -> Explanation:
     asked = resolve_strategy(None)
     site = Site((jax.default_backend(),), cpu=native.cpu())
     form, reason = choose(asked, layouts[-1], dtype, True, site)
-    strategy = asked if asked != "auto" else "native" if form is Form.NATIVE else "portable"
+    strategy = asked if asked != "auto" else _STRATEGY_OF.get(form, "portable")
     is_pad_like = all(layout.is_pad_like for layout in layouts)
     total = math.prod(packed_shape)
     spare = total - math.prod(shape)
