@@ -23,7 +23,7 @@ class _Emitter(NamedTuple):
     pack: Callable[..., jax.Array]
     unpack: Callable[..., jax.Array]
     keeps_bits: bool = False  # Without a cast to integers, which would be a pass of its own.
-    needs_x64: bool = False
+    setting: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
     is_isolated: bool = False
 
 
@@ -38,13 +38,21 @@ def _by_pallas(*operands: Any, **params: Any) -> jax.Array:
 
 
 _EMITTERS = {
-    Form.PALLAS: _Emitter(partial(_by_pallas, packs=True), partial(_by_pallas, packs=False)),
+    Form.PALLAS: _Emitter(
+        partial(_by_pallas, packs=True),
+        partial(_by_pallas, packs=False),
+        setting=partial(jax.check_tracer_leaks, False),  # Pallas itself would fail the check.
+    ),
     Form.TRANSPOSE: _Emitter(stablehlo.pack_by_transpose, stablehlo.unpack_by_transpose),
     Form.MERGED_TRANSPOSE: _Emitter(
         partial(stablehlo.pack_by_transpose, merge=True),
         partial(stablehlo.unpack_by_transpose, merge=True),
     ),
-    Form.WORDS: _Emitter(stablehlo.pack_by_transpose, cpu_loops.unpack_in_words, needs_x64=True),
+    Form.WORDS: _Emitter(
+        stablehlo.pack_by_transpose,
+        cpu_loops.unpack_in_words,
+        setting=partial(jax.enable_x64, True),
+    ),
     Form.ISOLATED: _isolated(cpu_loops.in_tiles),
     Form.ISOLATED_ROWS: _isolated(partial(cpu_loops.in_rows, nesting=Nesting.GROUPS)),
     Form.ISOLATED_JOINED: _isolated(partial(cpu_loops.in_rows, nesting=Nesting.JOINED)),
@@ -74,7 +82,7 @@ def emit_form(
     # The emitters see plain types; XLA carries the sharding from end to end.
     plain = [ShapedArray(aval.shape, aval.dtype) for aval in ctx.avals_in]  # type: ignore[attr-defined]
     no_mesh = jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ()))
-    with no_mesh, jax.enable_x64(True) if emitter.needs_x64 else contextlib.nullcontext():
+    with no_mesh, emitter.setting():
         lower = mlir.lower_fun(move, multiple_results=False)
         (value,) = lower(ctx.replace(avals_in=plain), *operands, layout=layout)
     return lower_with_sharding_in_types(ctx, value, result)

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
-from jax.experimental.mosaic import gpu as mgpu
+from jax.experimental.mosaic.gpu import utils as mgpu
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import arith, memref, scf, vector
@@ -39,25 +39,27 @@ def move(x: Any, *padding: Any, layout: Layout, packs: bool) -> jax.Array:
         operands.append(lax.bitcast_convert_type(value, f"uint{8 * width}").ravel())
     bits = 32 if math.prod(layout.packed_shape) * width < 2**31 else 64
 
-    def run(_: Any, block: Any, refs: Sequence[Any]) -> None:
-        thread = _Thread(block.registers.item(), bits)
+    def run(_: Any, *refs: Any) -> None:
+        thread = _Thread(bits)
         operand, *value, result, shared = refs
         unit = thread.join([_scalar(*value)] * (plan.unit // width)) if value else None
         move_section(plan, thread, operand, result, shared, unit)
 
     def jaxpack_move(*refs: Any) -> None:
         ref_types = [_compat.read_only(plgpu.RefType())] * len(operands) + [plgpu.RefType()] * 2
-        types = plgpu.Layout.WG_SPLAT(()), ref_types
-        plgpu.inline_mgpu(arg_types=types)(run)(lax.axis_index("section"), list(refs))
+        plgpu.inline_mgpu(arg_types=ref_types)(run)(*refs)
 
-    moved = plgpu.kernel(
+    kernel = plgpu.kernel(
         jaxpack_move,
         out_type=jax.ShapeDtypeStruct((math.prod(shape) * width,), np.uint8),
         scratch_types=[plgpu.SMEM((plan.shared_bytes,), np.uint8)],
         grid=(math.prod(plan.counts),),
         grid_names=("section",),
         compiler_params=plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane),
-    )(*operands)
+    )
+    # The user may interpret kernels of their own, but inline MLIR cannot be.
+    with plgpu.force_gpu_interpret_mode(None):  # type: ignore[arg-type]
+        moved = kernel(*operands)
     return lax.bitcast_convert_type(moved.reshape((*shape, width) if width > 1 else shape), x.dtype)
 
 
@@ -102,10 +104,11 @@ class _Integer:
 class _Thread:
     """Data is a list of 32-bit words, or of one narrower integer."""
 
-    def __init__(self, block: Any, bits: int) -> None:
+    def __init__(self, bits: int) -> None:
         # The remainder tells LLVM the range.
         self.index = (_Integer(mgpu.thread_idx()) % tuning.THREADS).resized(bits)
-        self.block = _Integer(block).resized(bits)
+        # `lax.axis_index` would fail under `jax.ensure_compile_time_eval`.
+        self.block = _Integer(mgpu.block_idx()).resized(bits)
 
     def load(self, memory: Any, address: _Integer, size: int, mask: Any) -> list[_Integer]:
         word, count = ir.IntegerType.get_signless(8 * min(size, _WORD)), -(-size // _WORD)

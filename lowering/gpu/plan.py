@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,7 @@ class Plan:
         """A pack reads a place for each element, and only then replaces the padding."""
         sides = self.source.side, self.packed.side
         last = max(dot(side.shared, [span - 1 for span in side.spans]) for side in sides)
+        last += self.source.side.grain - 1
         return (last * self.unit // _ROW + 1) * _ROW
 
 
@@ -49,16 +51,26 @@ def make_plan(layout: Layout, width: int, packs: bool) -> Plan:
     layout, unit = in_units(layout, width)
     order = layout.factors if packs else sorted(layout.factors)
     sides = Sides(layout, choose_section(layout, unit), order)
+    options = _with_aligned_reads(sides, unit) if packs else []
+    return min((plan for each in options or [sides] for plan in _plans(each, unit, packs)), key=cost)
+
+
+def _with_aligned_reads(sides: Sides, unit: int) -> list[Sides]:
+    """Ways to read rows that start at odd addresses in whole vectors, if those rows are long."""
+    source, grain = sides.source(), tuning.WIDEST_ACCESS // unit
+    if math.gcd(source.alignment * unit, tuning.WIDEST_ACCESS) > tuning.NARROW_READ:
+        return []
+    gaps = min(source.spans[-1] // grain // tuning.VECTORS_FOR_GAP, _ROW // tuning.WIDEST_ACCESS)
+    return [sides._replace(grain=grain, gap=gap) for gap in range(gaps)]
+
+
+def _plans(sides: Sides, unit: int, packs: bool) -> Iterator[Plan]:
     source = min(walks(sides.source(), unit), key=lambda walk: len(walk.steps))
     kept = max(source.vector * unit, tuning.BANK)  # The bytes that must stay together.
-    shifts = range((_ROW // kept).bit_length() - 1, 12)
-    swizzles = [Swizzle(), *(Swizzle(shift, _ROW - kept) for shift in shifts)]
-    plans = (
-        Plan(packs, unit, sides.counts, source, packed, swizzle)
-        for packed in walks(sides.packed(packs), unit)
-        for swizzle in swizzles
-    )
-    return min(plans, key=cost)
+    shifts = range((_ROW // kept).bit_length() - 1, 12) if sides.gap == 0 else ()
+    for packed in walks(sides.packed(packs), unit):
+        for swizzle in (Swizzle(), *(Swizzle(shift, _ROW - kept) for shift in shifts)):
+            yield Plan(packs, unit, sides.counts, source, packed, swizzle)
 
 
 def cost(plan: Plan) -> float:

@@ -69,7 +69,9 @@ def _accesses(plan: Plan, walk: Walk, thread: Thread, parts: int) -> Iterator[_A
     indices = [digits(thread.index * walk.vector + part, walk.box) for part in range(parts)]
     zero = thread.index * 0
     is_active = thread.index < walk.threads if walk.threads < tuning.THREADS else None
-    places = [(zero + dot(side.shared, index)) * unit for index in indices]
+    origin, grain = plan.source.side.address, plan.source.side.grain
+    lead = (zero + dot(origin.counters, counters)) % grain
+    places = [(lead + dot(side.shared, index)) * unit for index in indices]
 
     @functools.cache
     def value(total: Sum, part: int) -> Any:
@@ -82,16 +84,23 @@ def _accesses(plan: Plan, walk: Walk, thread: Thread, parts: int) -> Iterator[_A
             if most + dot(bound.value.indices, [size - 1 for size in walk.box]) >= limit:
                 yield value(bound.value, part) < max(limit, 0)
 
+    def offset(address: Any, constant: int) -> Any:
+        if side.grain == 1:
+            return thread.offset(address, constant)
+        return (address + constant) // (grain * unit) * (grain * unit)
+
+    def in_shared(place: Any, moved: int) -> Any:
+        if not plan.swizzle.mask:
+            return offset(place, moved)
+        return plan.swizzle(place + moved if side.grain == 1 else offset(place, moved))
+
     start = value(side.address, 0) * unit
     for step in walk.steps:
         moved = dot(side.shared, step) * unit
         yield _Access(
-            thread.offset(start, dot(side.address.indices, step) * unit),
+            offset(start, dot(side.address.indices, step) * unit),
             _all([is_active, *within(walk.edges, step, 0)]),
-            [
-                plan.swizzle(place + moved) if plan.swizzle.mask else thread.offset(place, moved)
-                for place in places
-            ],
+            [in_shared(place, moved) for place in places],
             [_all(list(within(side.padding, step, part))) for part in range(parts)],
         )
 

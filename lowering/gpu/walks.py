@@ -33,6 +33,7 @@ class Side:
     edges: tuple[Bound, ...]  # An element past one of these is not in the array.
     padding: tuple[Bound, ...]  # One past these is in the packed array only.
     alignment: int  # It divides the start and the length of every run.
+    grain: int = 1  # Each address and each place is rounded down to a multiple of this.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,8 +69,8 @@ class Walk:
 
 def walks(side: Side, unit: int) -> Iterator[Walk]:
     """For each length of vector, the walk with the fewest steps."""
-    vector = min(math.gcd(side.alignment, tuning.WIDEST_ACCESS // unit), tuning.MOST_UNITS)
-    while vector:
+    vector = math.gcd(side.alignment, tuning.WIDEST_ACCESS // unit)
+    while vector >= side.grain:
         if box := _box(side.spans, vector):
             yield Walk(side, vector, box)
         vector //= 2

@@ -63,7 +63,9 @@ def simulate(plan, operand, shape, padding):
     blocks, width = math.prod(plan.counts), operand.itemsize
     result = Memory(np.zeros((1, math.prod(shape) * width), np.uint8))
     shared = Memory(np.full((blocks, plan.shared_bytes), 0xEE, np.uint8), is_shared=True)
-    source = Memory(np.frombuffer(operand.tobytes(), np.uint8)[None])
+    # A pack may read on to the end of the operand's last aligned vector.
+    spare = bytes(-operand.nbytes % tuning.WIDEST_ACCESS if plan.packs else 0)
+    source = Memory(np.frombuffer(operand.tobytes() + spare, np.uint8)[None])
     unit = np.full(plan.unit // width, padding, operand.dtype).view(np.uint8)
     move_section(plan, Threads(blocks), source, result, shared, unit)
     assert (result.writes == 1).all(), "a byte of the result is not written once"
