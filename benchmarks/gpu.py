@@ -13,17 +13,18 @@ import jax.numpy as jnp
 import numpy as np
 from absl import app, flags
 
-from benchmarks import cases, machine, summary
+from benchmarks import cases, families, machine, summary
 from benchmarks.cases import Case
 from jaxpack._cli.timing import interleaved
 
 _SEED = flags.DEFINE_integer("seed", 0, "Seeds the random layouts.")
 _RANDOM = flags.DEFINE_integer("random", 0, "Time this many random layouts, not the listed ones.")
-_MB = flags.DEFINE_integer("mb", 256, "The size of a case, up to which it is batched.", 1)
+_REAL = flags.DEFINE_bool("real", False, "Draw only the kinds of layout that models use.")
+_MB = flags.DEFINE_integer("mb", 512, "The size of a case, up to which it is batched.", 1)
 
-_QUEUED = 16  # Launches for each wait, so that dispatch is hidden.
+_QUEUED = 8  # Launches for each wait, so that dispatch is hidden.
 _ROUNDS = 3
-_AT_ONCE = 16  # Cases that are compiled side by side, and then timed one by one.
+_AT_ONCE = 12  # Cases that are compiled side by side, and then timed one by one.
 
 _Calls = dict[str, Callable[[], Any]]
 
@@ -52,9 +53,9 @@ def main(argv: Sequence[str]) -> None:
 
 
 def _cases(size: int) -> Iterator[Case]:
-    if _RANDOM.value:
-        return itertools.islice(cases.random_cases(_SEED.value, size // 2, size), _RANDOM.value)
-    return (case.batched_to(size) for case in cases.ALL)
+    draw = families.real_cases if _REAL.value else cases.random_cases
+    drawn = itertools.islice(draw(_SEED.value, summary.LARGE, size // 2), _RANDOM.value)
+    return (case.batched_to(size) for case in (drawn if _RANDOM.value else cases.ALL))
 
 
 def _prepare(values: jax.Array, case: Case) -> dict[str, _Calls]:

@@ -65,6 +65,11 @@ def has_mosaic_gpu() -> bool:
     return jaxlib_is_at_least("0.11.2") and is_tested_jaxlib()
 
 
+def views_gpu_words() -> bool:
+    """Whether XLA's GPU compiler is known to cast elements to wider words without a copy."""
+    return jaxlib_is_at_least("0.11.2")
+
+
 def read_only(ref_type: Any) -> Any:
     """For Pallas's `RefType`. Newer JAX refuses an operand that inline code might write."""
     return dataclasses.replace(ref_type, write=False) if hasattr(ref_type, "write") else ref_type

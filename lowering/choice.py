@@ -78,7 +78,7 @@ def choose(strategy: str, layout: Layout, dtype: Any, packs: bool, site: Site) -
             )
         return Choice(Form.NATIVE, "it was asked for")
     if site.platforms == ("cuda",):
-        if reason := why_not_pallas(layout, dtype, packs, site):
+        if reason := why_not_pallas(layout, dtype, site):
             return Choice(portable_form(layout, dtype, packs, site), reason)
         return Choice(Form.PALLAS, "the Pallas kernel is faster than XLA's code here")
     if reason := obstacle or _why_xla_is_faster(layout, dtype, packs, site):

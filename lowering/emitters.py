@@ -16,6 +16,7 @@ from jaxpack import _compat
 from jaxpack._layout import Layout
 from jaxpack.lowering import cpu_loops, stablehlo
 from jaxpack.lowering.forms import Form, Site
+from jaxpack.lowering.gpu import words
 from jaxpack.lowering.loop_shapes import Nesting
 
 
@@ -53,6 +54,7 @@ _EMITTERS = {
         cpu_loops.unpack_in_words,
         setting=partial(jax.enable_x64, True),
     ),
+    Form.GPU_WORDS: _Emitter(partial(words.move, packs=True), partial(words.move, packs=False)),
     Form.ISOLATED: _isolated(cpu_loops.in_tiles),
     Form.ISOLATED_ROWS: _isolated(partial(cpu_loops.in_rows, nesting=Nesting.GROUPS)),
     Form.ISOLATED_JOINED: _isolated(partial(cpu_loops.in_rows, nesting=Nesting.JOINED)),

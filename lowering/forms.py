@@ -17,6 +17,7 @@ class Form(enum.Enum):
     TRANSPOSE = "transpose"
     MERGED_TRANSPOSE = "merged transpose"
     WORDS = "transpose of words"
+    GPU_WORDS = "transpose of a view as words"
     ISOLATED = "isolated transpose"
     ISOLATED_ROWS = "isolated transpose of rows"
     ISOLATED_JOINED = "isolated transpose of joined rows"

@@ -12,6 +12,7 @@ from jaxpack._layout import Layout
 from jaxpack.lowering import exact_loops, ragged_loops, tuning
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.forms import Form, Site
+from jaxpack.lowering.gpu.words import gains_by_words
 from jaxpack.lowering.loop_shapes import Loops, innermost_factor
 from jaxpack.lowering.stablehlo import transposition
 
@@ -22,6 +23,10 @@ def portable_form(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form:
     # Merging could put a sharded dimension behind another, or hide a cancellation.
     if site.is_partitioned or site.neighbours.can_fuse or not layout.is_static:
         return Form.TRANSPOSE
+    if site.platforms == ("cuda",):
+        # There, merging loses wherever it makes a difference.
+        in_words = not site.is_export and gains_by_words(layout, dtype)
+        return Form.GPU_WORDS if in_words else Form.TRANSPOSE
     is_large = math.prod(layout.packed_shape) * dtype.itemsize >= tuning.SMALLEST_SHAPED_LOOP
     can_shape = site.platforms == ("cpu",) and _compat.has_unfused_jit()
     if can_shape and is_large and jax.dtypes.itemsize_bits(dtype) >= 8:

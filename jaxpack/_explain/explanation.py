@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
+from jax.extend.backend import backends, get_backend
 
 from jaxpack._explain import diagram, svg
 from jaxpack._layout import Layout, Shape, format_shape
@@ -48,10 +48,15 @@ class Explanation:
         return svg.draw(self._lines, self._grids)
 
 
+def _default_platform() -> str:
+    """As lowering names it. `jax.default_backend` calls CUDA and ROCm alike "gpu"."""
+    return next(name for name, backend in backends().items() if backend is get_backend())
+
+
 def explain(title: str, layouts: Sequence[Layout], dtype: Any) -> Explanation:
     shape, packed_shape = layouts[0].shape, layouts[-1].packed_shape
     asked = resolve_strategy(None)
-    site = Site((jax.default_backend(),), cpu=native.cpu())
+    site = Site((_default_platform(),), cpu=native.cpu())
     form, reason = choose(asked, layouts[-1], dtype, True, site)
     strategy = asked if asked != "auto" else _STRATEGY_OF.get(form, "portable")
     is_pad_like = all(layout.is_pad_like for layout in layouts)

@@ -1,1 +1,1 @@
-"""The Pallas kernel: each block of a GPU's threads moves a section through shared memory."""
+"""CUDA's forms: a Pallas kernel, and XLA's own loop over words."""

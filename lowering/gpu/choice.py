@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import jax
 from jax.extend.backend import get_default_device
 
 from jaxpack import _compat
@@ -13,6 +12,7 @@ from jaxpack._layout import Layout
 from jaxpack.lowering.forms import Site
 from jaxpack.lowering.gpu import tuning
 from jaxpack.lowering.gpu.placement import may_be_placed_elsewhere
+from jaxpack.lowering.gpu.units import has_plain_bytes
 
 
 def is_hopper() -> bool:
@@ -20,7 +20,7 @@ def is_hopper() -> bool:
     return getattr(get_default_device(), "compute_capability", None) == "9.0"
 
 
-def why_not_pallas(layout: Layout, dtype: Any, packs: bool, site: Site) -> str | None:
+def why_not_pallas(layout: Layout, dtype: Any, site: Site) -> str | None:
     if site.is_export or not layout.is_static:
         return "an exported function must run on any GPU"
     if not is_hopper():
@@ -29,7 +29,7 @@ def why_not_pallas(layout: Layout, dtype: Any, packs: bool, site: Site) -> str |
         return "the Pallas kernel has not been tested with this JAX"
     if site.is_partitioned and not site.knows_shards:
         return "a kernel would gather a sharded array"
-    if dtype.kind in "bc" or jax.dtypes.itemsize_bits(dtype) < 8:
+    if not has_plain_bytes(dtype):
         return f"XLA cannot view {dtype} as bytes"
     if layout.is_reshape:
         return "nothing moves"

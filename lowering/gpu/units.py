@@ -1,14 +1,21 @@
-"""A layout in units: the widest pieces, of up to 16 bytes, that move whole."""
+"""A layout in units: the widest pieces, up to a limit, that move whole."""
 
 from __future__ import annotations
 
 import math
+from typing import Any
+
+import jax
 
 from jaxpack._layout import Factor, Layout
-from jaxpack.lowering.gpu import tuning
 
 
-def in_units(layout: Layout, width: int) -> tuple[Layout, int]:
+def has_plain_bytes(dtype: Any) -> bool:
+    """Whether XLA can view an array of `dtype` as bytes."""
+    return dtype.kind not in "bc" and jax.dtypes.itemsize_bits(dtype) >= 8
+
+
+def in_units(layout: Layout, width: int, widest: int) -> tuple[Layout, int]:
     """The same move of bytes with the fewest factors, and the bytes in one of its elements.
 
     Only a padded dimension has several factors.
@@ -18,7 +25,7 @@ def in_units(layout: Layout, width: int) -> tuple[Layout, int]:
     (*outer, last), (*rows, row) = merged.factors, merged.shape
     if last != merged.splits[-1][-1]:
         return merged, 1
-    unit = math.gcd(tuning.WIDEST_ACCESS, last.size, row)
+    unit = math.gcd(widest, last.size, row)
     factors = (*outer, last._replace(size=last.size // unit))
     return _merged(Layout((*rows, row // unit), (factors,))), unit
 

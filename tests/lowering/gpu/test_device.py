@@ -1,12 +1,14 @@
 """The Pallas kernel on a real GPU."""
 
 import functools
+import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental.compute_on import compute_on
+from jax.experimental.layout import Format, Layout
 
 import jaxpack
 from jaxpack import _compat
@@ -74,6 +76,39 @@ def test_eager_calls_and_gradients():
     y = VNNI.pack_at_once(x, 7)
     assert_same_bits(pack(x), y)
     assert_same_bits(by_kernel(lambda y: jax.vjp(pack, x)[1](y)[0], y), x)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float8_e4m3fn", "bfloat16"])
+def test_portable_words_keep_every_bit_and_need_no_temporary(dtype):
+    spec = Spec((2001, 1200), (0, 1), (32, 32))
+    tiling, x = (
+        jaxpack.Tiling(*spec.layout),
+        noise(spec.shape, jnp.dtype(dtype).itemsize).view(dtype),
+    )
+    y = spec.pack_at_once(x, x.flat[0])
+    for function, args, expected in (
+        (lambda x, v: tiling.pack(x, padding_value=v, strategy="portable"), (x, x.flat[0]), y),
+        (lambda y: tiling.unpack(y, spec.shape, strategy="portable"), (y,), x),
+    ):
+        compiled = jax.jit(function).lower(*args).compile()
+        assert re.search(r"= u32\[[\d,]+\]\S* fusion\(", compiled.as_text())
+        assert compiled.memory_analysis().temp_size_in_bytes < 1024
+        assert_same_bits(compiled(*args), expected)
+
+
+def test_a_donated_operand_and_one_in_another_layout():
+    x = noise((2048, 2048), 2)
+    transpose = functools.partial(
+        jaxpack.pack, inner_dims_pos=(), inner_tiles=(), outer_dims_perm=(1, 0)
+    )
+    assert pallas_calls(transpose, x)
+    assert_same_bits(jax.jit(transpose, donate_argnums=0)(jnp.array(x)), x.T)
+    columns = Format(Layout(major_to_minor=(1, 0)), jnp.array(x).sharding)
+    assert_same_bits(jax.jit(transpose)(jax.device_put(x, columns)), x.T)
+
+
+def test_explain_names_it():
+    assert "Pallas kernel" in str(TILING.explain(VNNI.shape))
 
 
 def test_it_needs_no_temporary():
