@@ -16,6 +16,14 @@ def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> 
     """None stands for XLA's own loop."""
     if loops.is_run:
         return _run(loops, dtype, packs, cpu)
+    if not (packs or cpu.has_avx512) and _parts_vnni_groups(loops, dtype.itemsize):
+        size, width = loops.last.size, dtype.itemsize
+        if size >= (
+            tuning.SHORTEST_JOINED_VNNI_ROW if width < tuning.WORD else tuning.FEWEST_PAIRS
+        ):
+            return Form.ISOLATED_JOINED if width > 1 else None
+        if size == tuning.TILE_SIDE and width == 2:
+            return None  # Each row is one side of XLA's tile.
     form = _transpose(loops, dtype, cpu)
     if form is not Form.ISOLATED:
         return form
@@ -23,15 +31,18 @@ def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> 
         return None
     if cpu.has_avx512 or not _has_partial_tiles(loops):
         return form
-    is_short = loops.can_join and loops.joined_size <= tuning.LONGEST_JOINED
-    return Form.ISOLATED_JOINED if is_short else Form.ISOLATED_ROWS
+    joins = loops.can_join and _gains_by_unrolling(loops, dtype.itemsize, packs)
+    return Form.ISOLATED_JOINED if joins else Form.ISOLATED_ROWS
 
 
 def _run(loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> Form | None:
     size, width = loops.last.size, dtype.itemsize
     if size in (2, tuning.SHORT_RUN):
         if loops.vectorises_across_runs:
-            return Form.ISOLATED_ROWS
+            # AVX2 has no quick way to pick 2-byte elements that lie so far apart.
+            is_sparse = width == 2 and loops.axes[-2].stride > 2 * size
+            joins = is_sparse and loops.can_join and not cpu.has_avx512
+            return Form.ISOLATED_JOINED if joins else Form.ISOLATED_ROWS
         if cpu.is_newer_amd:
             if packs:
                 return Form.ISOLATED_JOINED if loops.interleaves_pairs else None
@@ -40,9 +51,26 @@ def _run(loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> Form | None:
         return Form.ISOLATED_JOINED if joins else None
     if tuning.SHORT_RUN < size < tuning.TILE_SIDE and cpu.has_fast_masks:
         return Form.ISOLATED  # One masked move for each run.
-    if size == tuning.TILE_SIDE and packs and width < tuning.WORD and cpu_loops.has_tiles(dtype):
-        return None  # A tile reads several rows at once.
+    if packs and width < tuning.WORD:
+        return _pack_of_narrow_runs(loops, dtype, cpu)
     return Form.ISOLATED_ROWS
+
+
+def _pack_of_narrow_runs(loops: Loops, dtype: Any, cpu: Cpu) -> Form | None:
+    size, width = loops.last.size, dtype.itemsize
+    is_patch = not cpu.has_avx512 and _is_planar_patch(loops)
+    if size == tuning.TILE_SIDE and cpu_loops.has_tiles(dtype):
+        if not is_patch:
+            return None  # A tile reads several rows at once.
+        return Form.ISOLATED_JOINED if width > 1 else Form.ISOLATED_ROWS
+    is_unrolled = size > tuning.TILE_SIDE and not loops.vectorises_last
+    return Form.ISOLATED_JOINED if is_patch and is_unrolled and width == 1 else Form.ISOLATED_ROWS
+
+
+def _is_planar_patch(loops: Loops) -> bool:
+    """Whether a pack takes a square from each of a few channels, which fill no tile of XLA's."""
+    is_square = loops.can_join and loops.axes[-2].size == loops.last.size
+    return is_square and _is_uneven(loops.axes[-3].size, 1)
 
 
 def _suits_tiles(loops: Loops, dtype: Any) -> bool:
@@ -58,9 +86,27 @@ def _gains_by_joining(loops: Loops, width: int, packs: bool) -> bool:
     if not loops.can_join:
         return False
     if not packs:
+        stride = loops.axes[-2].stride
+        if stride < tuning.LONGEST_UNROLLED and stride.bit_count() > 1 and width < tuning.WORD:
+            return True  # As in small patches of three channels.
         return 2 * tuning.TILE_SIDE < loops.joined_size < tuning.SHORTEST_TILED_ROW
     # Tiles read several runs from a line before the next rows can push it out of its set.
     return loops.has_few_pairs and not loops.axes[-3].crowds(width)
+
+
+def _parts_vnni_groups(loops: Loops, width: int) -> bool:
+    """Whether an unpack deals the elements of each word, or of each pair of words, out to rows."""
+    size, stride, *_ = loops.last
+    is_group = width <= tuning.WORD and stride == max(2, tuning.WORD // width)
+    is_short = size <= tuning.LONGEST_UNROLLED and size.bit_count() == 1
+    return is_group and is_short and loops.can_join and loops.axes[-3][:2] == (stride, 1)
+
+
+def _gains_by_unrolling(loops: Loops, width: int, packs: bool) -> bool:
+    """Whether the last two loops of a transpose are faster as one."""
+    if packs and loops.axes[-2].size == loops.last.size == tuning.SHORT_RUN:
+        return False
+    return loops.joined_size <= tuning.LONGEST_JOINED and (packs or width <= tuning.WORD)
 
 
 def _transpose(loops: Loops, dtype: Any, cpu: Cpu) -> Form | None:

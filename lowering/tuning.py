@@ -244,6 +244,8 @@ FEWEST_PAIRS = 16
 UNROLLED_ROWS = 4
 # LLVM unrolls two loops that are joined into one of up to this many elements.
 LONGEST_JOINED = 80
+# From this length, LLVM parts the narrow elements of a VNNI tile faster in one loop than in two.
+SHORTEST_JOINED_VNNI_ROW = 32
 # Short runs in a row of fewer elements leave too many of XLA's tiles partial.
 SHORTEST_TILED_ROW = 384
 # Without AVX-512, a side that takes up to so many tiles loses too much on its partial one.
