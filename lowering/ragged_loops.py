@@ -92,7 +92,8 @@ def _unpack_of_runs(layout: Layout, loops: Loops, width: int) -> Form | None:
     if loops.vectorises_last:
         return None if _steps_in_scraps(layout, loops, width) else Form.ISOLATED_ROWS
     if size == 2:
-        gains = divides and loops.can_unroll and along.size > tuning.LONGEST_UNROLLED
+        fewest = tuning.LONGEST_UNROLLED if width > 1 else tuning.MOST_UNROLLED_BYTE_PAIRS
+        gains = divides and loops.can_unroll and along.size > fewest
     else:
         gains = divides or (size > tuning.SHORT_RUN and width < tuning.WORD)
     return Form.ISOLATED_UNROLLED if gains and size < tuning.TILE_SIDE else None

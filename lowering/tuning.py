@@ -228,14 +228,16 @@ HUGE_PAGES = 4 << 20
 
 # Under this, XLA's plain loop is over before a second compiled call has paid off.
 SMALLEST_SHAPED_LOOP = 192 << 10
-# XLA keeps an odd outermost loop of fewer steps on one thread, in arrays of several MB too.
-SHORTEST_ODD_SHARED = 9
+# An odd outermost loop of fewer steps splits unevenly. Up to 11, XLA may keep it on one thread.
+SHORTEST_ODD_SHARED = 25
 # XLA's register tiles have sides of up to this many elements, in powers of two.
 TILE_SIDE = 8
 # Those tiles hold several runs of up to this many elements. Nested loops seldom do better.
 SHORT_RUN = 4
 # LLVM unrolls an innermost loop of up to this many elements, and then cannot vectorise it.
 LONGEST_UNROLLED = 64
+# XLA's own loop is quick for a ragged row of up to so many pairs of bytes.
+MOST_UNROLLED_BYTE_PAIRS = 128
 # LLVM vectorises a loop over groups of 2, 3, 5 or 7 elements from this power of two.
 FEWEST_GROUPS = 4
 # Other counts need a scalar remainder, which it adds only to a loop of this many steps.

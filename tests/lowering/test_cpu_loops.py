@@ -180,6 +180,8 @@ def fusion_shapes(spec, packs):
         (Spec((4000, 35), (0, 1), (8, 16)), "bfloat16", INTEL, (PLAIN, Form.WORDS)),
         (Spec((4000, 35), (0, 1), (8, 16)), "float32", INTEL, (PLAIN, PLAIN)),
         (FEW_TILES, "float32", AVX2, (PLAIN, ROWS)),
+        (Spec((2, 3, 256, 256), (1, 2, 3), (3, 14, 14)), "int8", AVX2, (ROWS, PLAIN)),
+        (Spec((2, 3, 384, 384), (1, 2, 3), (3, 14, 14)), "int8", AVX2, (ROWS, UNROLLED)),
     ],
 )
 def test_each_loop_is_emitted_and_keeps_every_bit_without_a_copy(
@@ -317,7 +319,9 @@ def test_accelerators_and_fusible_neighbours_get_the_plain_transpose():
     assert ops(stablehlo(lambda x: pack(-x), x)) == ["negate", "reshape", "transpose"]
 
 
-@pytest.mark.parametrize(("pictures", "outer"), [(1, "48"), (2, "2,3,16"), (9, "9,3,16")])
+@pytest.mark.parametrize(
+    ("pictures", "outer"), [(1, "48"), (2, "2,3,16"), (9, "27,16"), (25, "25,3,16")]
+)
 def test_a_short_odd_outermost_loop_takes_in_the_next(pictures, outer):
     spec = Spec((pictures, 3, 224, 224), (1, 2, 3), (3, 14, 14))
     assert fusion_shapes(spec, packs=False) == {f"{outer},14,16,14"}
