@@ -38,4 +38,9 @@ CALLS = frozenset(
     }
 )
 
+# Each takes its operands from memory, and leaves its results there, in the default layout.
+CUSTOM_CALLS = frozenset({"ffi_call", "mpmd_map", "pallas_call"})
+
+CONTROL_FLOW = frozenset({"cond", "scan", "while"})
+
 LAYOUT_CHANGES = frozenset({"pack", "unpack"})

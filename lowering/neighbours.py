@@ -10,7 +10,15 @@ from jax.interpreters import mlir
 
 from jaxpack import _compat
 from jaxpack._algebra import same_bytes
-from jaxpack._op_kinds import CALLS, ELEMENTWISE, LAYOUT_CHANGES, MOVES, REDUCTIONS
+from jaxpack._op_kinds import (
+    CALLS,
+    CONTROL_FLOW,
+    CUSTOM_CALLS,
+    ELEMENTWISE,
+    LAYOUT_CHANGES,
+    MOVES,
+    REDUCTIONS,
+)
 from jaxpack.lowering import casts, reductions, tuning
 from jaxpack.lowering.chains import can_run_apart, chain_from, fits_tiles, is_better_fused
 from jaxpack.lowering.dataflow import CONSTANT, Place, Use, producer, uses
@@ -42,10 +50,14 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     jaxpr, eqn = stack[0]
     place, result = Place(jaxpr, tuple(stack[1:])), eqn.outvars[0]
     all_users = list(uses(result, place))
+    if not on_cpu:
+        return (
+            Neighbours.UNFUSIBLE if _has_fixed_ends(eqn, place, all_users) else Neighbours.FUSIBLE
+        )
     users = [
         use
         for use in all_users
-        if not (on_cpu and casts.is_better_after(use, eqn)) or _fuses_further(chain_from([use]))
+        if not casts.is_better_after(use, eqn) or _fuses_further(chain_from([use]))
     ]
     if users and all(_repeats(use) for use in users):
         return Neighbours.BROADCAST
@@ -55,14 +67,14 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
             return Neighbours.FUSIBLE
         before = None
     is_fused = before and (before.primitive.name in _FUSED_PRODUCERS or _absorbs(before, eqn))
-    if is_fused and not (on_cpu and casts.is_better_before(before, eqn)):
+    if is_fused and not casts.is_better_before(before, eqn):
         is_last = not any(_fuses_with(use, eqn) for use in users)
-        is_plain = on_cpu and is_last and can_run_apart(before, where)
+        is_plain = is_last and can_run_apart(before, where)
         return Neighbours.ELEMENTWISE_PRODUCERS if is_plain else Neighbours.FUSIBLE
     if any(_absorbs(use.eqn, eqn) for use in users):
         return Neighbours.FUSIBLE
-    is_widened = on_cpu and casts.is_widened(eqn, users)
-    if on_cpu and reductions.is_stored_anyway(eqn, users):
+    is_widened = casts.is_widened(eqn, users)
+    if reductions.is_stored_anyway(eqn, users):
         return Neighbours.WIDENING_USERS if is_widened else Neighbours.UNFUSIBLE
     if any(map(_takes_in, users)):
         return Neighbours.FUSIBLE
@@ -77,6 +89,25 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     if _fuses_further(chain) or is_better_fused(eqn, chain):
         return Neighbours.FUSIBLE
     return Neighbours.ELEMENTWISE_USERS
+
+
+def _has_fixed_ends(eqn: Any, place: Place, users: list[Use]) -> bool:
+    """Whether an accelerator must keep the operand and the result in memory, in their layouts.
+
+    XLA chooses the layout of every other array there, which can make a transpose free, and it
+    fuses moves into matmuls.
+    """
+    before, _ = producer(eqn.invars[0], place)
+    if before is CONSTANT:
+        if _compat.embeds_constants():
+            return False
+        before = None
+    if any(call.primitive.name in CONTROL_FLOW for _, call in place.callers) and not (
+        before and users
+    ):
+        return False
+    ends = [before] * bool(before) + [use.eqn for use in users]
+    return all(end.primitive.name in CUSTOM_CALLS for end in ends)
 
 
 def _has_donated_argument(module: mlir.ModuleContext) -> bool:

@@ -24,7 +24,7 @@ def portable_form(layout: Layout, dtype: Any, packs: bool, site: Site) -> Form:
     if site.is_partitioned or site.neighbours.can_fuse or not layout.is_static:
         return Form.TRANSPOSE
     if site.platforms == ("cuda",):
-        # There, merging loses wherever it makes a difference.
+        # Merging can keep XLA from its best emitter there, and seldom helps.
         in_words = not site.is_export and gains_by_words(layout, dtype)
         return Form.GPU_WORDS if in_words else Form.TRANSPOSE
     is_large = math.prod(layout.packed_shape) * dtype.itemsize >= tuning.SMALLEST_SHAPED_LOOP

@@ -36,7 +36,7 @@ def why_not_pallas(layout: Layout, dtype: Any, site: Site) -> str | None:
     if math.prod(layout.packed_shape) * dtype.itemsize < tuning.FEWEST_BYTES:
         return "the array is too small to repay a kernel of its own"
     if site.neighbours.can_fuse:
-        return "XLA can fuse it with a neighbouring op"
+        return "XLA can fuse it with a neighbour, or choose a layout that makes it free"
     if may_be_placed_elsewhere():
         return "it may run on the host, or inside a fusion"
     return None

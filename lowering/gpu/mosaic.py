@@ -163,7 +163,9 @@ class _Thread:
         return [_Integer(arith.select(mask.value, a.value, b.value)) for a, b in pairs]
 
     def wait_for_block(self) -> None:
-        mgpu.warpgroup_barrier()
+        # Mosaic's own barrier is inline assembly. LLVM copies that into both sides of a branch,
+        # and a warp whose threads take different sides then hangs.
+        ir.Operation.create("gpu.barrier")
 
     def offset(self, address: _Integer, constant: int) -> _Integer:
         """Adds in 64 bits, so that the constant becomes part of the instruction."""

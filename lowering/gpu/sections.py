@@ -28,15 +28,7 @@ def choose_section(layout: Layout, unit: int) -> Section:
         if not fitting:
             break
         section = fitting[0]
-    return {factor: _evened(factor, span) for factor, span in section.items()}
-
-
-def _evened(factor: Factor, span: int) -> int:
-    """The shortest span, in coarse steps that keep its alignment, for as many sections."""
-    if factor.level or span == factor.size or not tuning.EVEN:
-        return span
-    step, count = max(1, span // tuning.EVEN), -(-factor.size // span)
-    return -(-factor.size // (count * step)) * step
+    return section
 
 
 def _run(section: Section, side: Sequence[Factor]) -> int:

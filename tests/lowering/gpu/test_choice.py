@@ -52,10 +52,25 @@ def test_a_large_op_that_stands_alone_gets_the_kernel(dtype):
         (lambda x: pack(x) + 1, X),
         (lambda x: unpack(pack(x)), X),
         (lambda y: unpack(y).sum(0), Y),
+        (lambda y: unpack(y) @ jnp.ones(SHAPE[1], np.int8), Y),
+        (lambda x: jax.lax.optimization_barrier(pack(x)), X),
+        (lambda x: jax.lax.map(pack, x), X.update(shape=(2, *SHAPE))),
     ],
 )
 def test_xla_keeps_what_is_small_or_fusible_or_has_no_plain_bytes(function, operand):
     assert not pallas_calls(function, operand)
+
+
+def _custom_call(x):
+    return jax.ffi.ffi_call("elsewhere", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
+
+
+def test_it_serves_custom_calls_in_loops_too():
+    def between(x):
+        return _custom_call(pack(_custom_call(x)))
+
+    assert pallas_calls(lambda x: _custom_call(pack(x)), X) == 1
+    assert pallas_calls(lambda x: jax.lax.map(between, x), X.update(shape=(2, *SHAPE))) == 1
 
 
 def test_other_gpus_and_exports_do_not_get_it(monkeypatch):
@@ -109,3 +124,9 @@ def test_it_lowers_under_settings_that_are_meant_for_other_code(setting):
 def test_explain_names_it(monkeypatch):
     monkeypatch.setattr(explanation, "_default_platform", lambda: "cuda")
     assert "Pallas kernel" in str(TILING.explain(SHAPE))
+
+
+def test_the_barrier_is_one_that_llvm_may_not_copy_into_branches():
+    text = stablehlo(pack, X, platform="cuda")
+    assert "barrier" in text
+    assert "bar.sync" not in text  # As inline assembly, it hung kernels with idle threads.

@@ -28,6 +28,13 @@ pack = functools.partial(TILING.pack, padding_value=7)
 unpack = functools.partial(TILING.unpack, shape=VNNI.shape)
 
 
+@pytest.fixture
+def always(monkeypatch):
+    monkeypatch.setattr(choice, "why_not_pallas", lambda *_: None)
+    yield
+    jax.clear_caches()
+
+
 def by_kernel(function, *args):
     assert pallas_calls(function, *args)
     return jax.jit(function)(*args)
@@ -35,8 +42,7 @@ def by_kernel(function, *args):
 
 @pytest.mark.parametrize("dtype", ["int8", "float8_e4m3fn", "bfloat16", "float32", "float64"])
 @pytest.mark.parametrize("spec", SPECS, ids=str)
-def test_every_bit_matches_the_oracle(spec, dtype, monkeypatch):
-    monkeypatch.setattr(choice, "why_not_pallas", lambda *_: None)
+def test_every_bit_matches_the_oracle(spec, dtype, always):
     tiling, dtype = jaxpack.Tiling(*spec.layout), jnp.dtype(dtype)
     x = noise(spec.shape, dtype.itemsize).view(dtype)
     y = spec.pack_at_once(x, x.flat[0])
@@ -46,8 +52,7 @@ def test_every_bit_matches_the_oracle(spec, dtype, monkeypatch):
 
 
 def _in_scan(f):
-    apart = jax.lax.optimization_barrier
-    return lambda x: jax.lax.map(lambda x: apart(f(apart(x))), jnp.stack([x + 1, x]))[1]
+    return lambda x: jax.lax.map(f, jnp.stack([x + 1, x]))[1]
 
 
 def _in_shard_map(f):
@@ -64,7 +69,7 @@ def _in_shard_map(f):
         _in_shard_map,
     ],
 )
-def test_it_runs_under_transformations(transform):
+def test_it_runs_under_transformations(transform, always):
     x = noise(VNNI.shape, 1)
     y = VNNI.pack_at_once(x, 7)
     assert_same_bits(by_kernel(transform(pack), x), y)
@@ -80,7 +85,7 @@ def test_eager_calls_and_gradients():
 
 @pytest.mark.parametrize("dtype", ["int8", "float8_e4m3fn", "bfloat16"])
 def test_portable_words_keep_every_bit_and_need_no_temporary(dtype):
-    spec = Spec((2001, 1200), (0, 1), (32, 32))
+    spec = Spec((4001, 1200), (0, 1), (32, 32))
     tiling, x = (
         jaxpack.Tiling(*spec.layout),
         noise(spec.shape, jnp.dtype(dtype).itemsize).view(dtype),

@@ -16,7 +16,8 @@ from tests.layouts import specs
 from tests.lowering.gpu.simulator import simulate
 from tests.oracle import Spec
 
-# Between them: clipped rows, overshooting boxes, odd strides, huge tiles and swizzles.
+# Between them: clipped rows, overshooting boxes, odd strides, huge tiles, swizzles, and warps
+# with idle threads on both sides of the barrier.
 SPECS = [
     Spec((70, 1001), (0, 1), (16, 1)),
     Spec((101, 300), (1, 0), (16, 2), (1, 0)),
@@ -31,6 +32,8 @@ SPECS = [
     Spec((64, 130), (0, 1), (128, 67)),
     Spec((67, 2383), (1, 0), (8, 4), (1, 0)),
     Spec((5, 33, 1027), (1, 2), (8, 8)),
+    Spec((64, 384, 3, 3), (0, 1), (8, 8)),
+    Spec((32, 128, 7, 7), (1, 0), (4, 4)),
 ]
 
 
@@ -104,6 +107,16 @@ def test_a_transpose_of_bytes_is_swizzled_and_reads_whole_vectors():
     plan = plan_of(Spec((1024, 1024), (), (), (1, 0)), 1)
     assert plan.source.vector == tuning.WIDEST_ACCESS
     assert 2 * cost(plan) < cost(dataclasses.replace(plan, swizzle=Swizzle()))
+
+
+@pytest.mark.parametrize(("columns", "grain"), [(2383, 16), (2382, 8), (2380, 1)])
+def test_a_pack_reads_odd_rows_in_the_aligned_vectors_that_cover_them(columns, grain):
+    spec = Spec((64, columns), (0, 1), (8, 8))
+    plan = plan_of(spec, 1)
+    assert plan.source.side.grain == grain
+    assert plan.source.vector * plan.unit == (tuning.WIDEST_ACCESS if grain > 1 else 4)
+    assert plan_of(spec, 1, packs=False).source.side.grain == 1
+    check_spec(spec, 1)
 
 
 def test_the_simulator_notices_a_missing_edge():

@@ -15,7 +15,7 @@ from tests.lowering.gpu.test_program import noise
 from tests.lowering.kernel_cases import layout_of
 from tests.oracle import Spec
 
-TILES = Spec((2001, 1200), (0, 1), (32, 32))
+TILES = Spec((4001, 1200), (0, 1), (32, 32))
 
 
 @pytest.mark.parametrize(
@@ -43,8 +43,8 @@ def test_words_match_the_oracle(spec, width):
         (TILES, "bfloat16", "ui32"),
         (TILES, "float32", "f32"),
         (TILES, "bool", "i1"),
-        (Spec((2001, 1202), (0, 1), (32, 32)), "int8", "ui16"),
-        (Spec((2001, 1201), (0, 1), (32, 32)), "int8", "i8"),
+        (Spec((4001, 1202), (0, 1), (32, 32)), "int8", "ui16"),
+        (Spec((4001, 1201), (0, 1), (32, 32)), "int8", "i8"),
         (Spec((64, 64), (0, 1), (32, 32)), "int8", "i8"),
     ],
 )
