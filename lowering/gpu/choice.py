@@ -12,7 +12,8 @@ from jaxpack._layout import Layout
 from jaxpack.lowering.forms import Site
 from jaxpack.lowering.gpu import tuning
 from jaxpack.lowering.gpu.placement import may_be_placed_elsewhere
-from jaxpack.lowering.gpu.units import has_plain_bytes
+from jaxpack.lowering.gpu.sections import has_good_section
+from jaxpack.lowering.gpu.units import has_plain_bytes, in_units
 
 
 def is_hopper() -> bool:
@@ -37,6 +38,8 @@ def why_not_pallas(layout: Layout, dtype: Any, site: Site) -> str | None:
         return "the array is too small to repay a kernel of its own"
     if site.neighbours.can_fuse:
         return "XLA can fuse it with a neighbour, or choose a layout that makes it free"
+    if not has_good_section(*in_units(layout, dtype.itemsize, tuning.WIDEST_ACCESS)):
+        return "its tiles cannot be cut into sections that suit the Pallas kernel"
     if may_be_placed_elsewhere():
         return "it may run on the host, or inside a fusion"
     return None

@@ -51,10 +51,8 @@ def make_plan(layout: Layout, width: int, packs: bool) -> Plan:
     layout, unit = in_units(layout, width, tuning.WIDEST_ACCESS)
     order = layout.factors if packs else sorted(layout.factors)
     sides = Sides(layout, choose_section(layout, unit), order)
-    options = _with_aligned_reads(sides, unit) if packs else []
-    return min(
-        (plan for each in options or [sides] for plan in _plans(each, unit, packs)), key=cost
-    )
+    options = (packs and _with_aligned_reads(sides, unit)) or [sides]
+    return min((plan for each in options for plan in _plans(each, unit, packs)), key=cost)
 
 
 def _with_aligned_reads(sides: Sides, unit: int) -> list[Sides]:

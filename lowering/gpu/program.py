@@ -70,6 +70,7 @@ def _accesses(plan: Plan, walk: Walk, thread: Thread, parts: int) -> Iterator[_A
     zero = thread.index * 0
     is_active = thread.index < walk.threads if walk.threads < tuning.THREADS else None
     origin, grain = plan.source.side.address, plan.source.side.grain
+    # How far into an aligned vector the section starts, and so does its copy in shared memory.
     lead = (zero + dot(origin.counters, counters)) % grain
     places = [(lead + dot(side.shared, index)) * unit for index in indices]
 

@@ -16,7 +16,7 @@ Section: TypeAlias = dict[Factor, int]  # How many indices of each factor it spa
 def choose_section(layout: Layout, unit: int) -> Section:
     """Grows the side with the shorter run, until the section is large enough."""
     section = dict.fromkeys(layout.factors, 1)
-    sides = [sorted(layout.factors), list(layout.factors)]
+    sides = _sides(layout)
     while math.prod(section.values()) * unit * math.sqrt(2) < tuning.SECTION:
         shorter_first = sorted(sides, key=functools.partial(_run, section))
         growths = [_grown(layout, section, side) for side in shorter_first]
@@ -29,6 +29,17 @@ def choose_section(layout: Layout, unit: int) -> Section:
             break
         section = fitting[0]
     return section
+
+
+def has_good_section(layout: Layout, unit: int) -> bool:
+    """A section must divide the tiles, so large prime ones can leave it small or scattered."""
+    section = choose_section(layout, unit)
+    run = min(_run(section, side) for side in _sides(layout)) * unit
+    return run >= tuning.SECTOR and math.prod(section.values()) * unit >= tuning.SMALLEST_SECTION
+
+
+def _sides(layout: Layout) -> list[list[Factor]]:
+    return [sorted(layout.factors), list(layout.factors)]
 
 
 def _run(section: Section, side: Sequence[Factor]) -> int:

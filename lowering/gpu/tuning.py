@@ -3,12 +3,13 @@
 THREADS = 128  # One warpgroup, which is Pallas's smallest block.
 WARP = 32
 WIDEST_ACCESS = 16  # Bytes that a thread loads or stores at once.
+SECTOR = 32  # Memory is read and written in no smaller pieces.
 BANK, BANKS = 4, 32  # Shared memory serves one word of each bank at a time.
 
 # The bytes that a block aims to move. Half as many, or twice, are as fast on average.
 SECTION = 8 << 10
-# A tile of odd size can force a larger section, up to this.
-LARGEST_SECTION = 32 << 10
+# Tiles of odd sizes can force other sections, within these limits.
+SMALLEST_SECTION, LARGEST_SECTION = 2 << 10, 32 << 10
 # What a warp's access of an array costs, and what swizzling adds, in turns of shared memory.
 GLOBAL_ACCESS_COST = 2.0
 SWIZZLE_COST = 0.5

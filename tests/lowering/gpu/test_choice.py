@@ -61,6 +61,19 @@ def test_xla_keeps_what_is_small_or_fusible_or_has_no_plain_bytes(function, oper
     assert not pallas_calls(function, operand)
 
 
+@pytest.mark.parametrize(
+    ("layout", "calls"),
+    [
+        (((0, 1), (2, 40_009)), 0),
+        (((1, 0), (257, 263), (1, 0)), 0),
+        (((1, 0), (61, 67), (1, 0)), 1),
+    ],
+)
+def test_xla_keeps_prime_tiles_that_are_too_large_for_a_section(layout, calls):
+    x = X.update(shape=(601, 90_001))
+    assert pallas_calls(lambda x: jaxpack.pack(x, *layout, padding_value=0), x) == calls
+
+
 def _custom_call(x):
     return jax.ffi.ffi_call("elsewhere", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
 
