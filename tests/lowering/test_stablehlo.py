@@ -61,4 +61,7 @@ class EmittedCodeTest(parameterized.TestCase):
 
     def test_portable_merges_dimensions_that_lengthen_the_run(self, platform):
         (pack, _), _ = self.emitted(platform, (2, 32, 32, 3), ((1, 2, 3), (16, 16, 3)), "portable")
-        assert pack[:2] == ["reshape 4x16x2x48", "transpose 4x2x16x48"]
+        if platform == "cuda":  # There, merging is up to 8 times slower.
+            assert pack == ["reshape 2x2x16x2x16x1x3", "transpose 2x2x2x1x16x16x3"]
+        else:
+            assert pack[:2] == ["reshape 4x16x2x48", "transpose 4x2x16x48"]
