@@ -142,4 +142,4 @@ def test_explain_names_it(monkeypatch):
 def test_the_barrier_is_one_that_llvm_may_not_copy_into_branches():
     text = stablehlo(pack, X, platform="cuda")
     assert "barrier" in text
-    assert "bar.sync" not in text  # As inline assembly, it hung kernels with idle threads.
+    assert "bar.sync" not in text  # That is Mosaic's own, which can hang a warp with idle threads.
