@@ -34,6 +34,8 @@ def why_not_pallas(layout: Layout, dtype: Any, site: Site) -> str | None:
         return f"XLA cannot view {dtype} as bytes"
     if layout.is_reshape:
         return "nothing moves"
+    if layout.is_pad_like and dtype.itemsize == tuning.WORD:
+        return "XLA pads and trims such elements as fast"
     if math.prod(layout.packed_shape) * dtype.itemsize < tuning.FEWEST_BYTES:
         return "the array is too small to repay a kernel of its own"
     if site.neighbours.can_fuse:

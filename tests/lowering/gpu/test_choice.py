@@ -74,6 +74,12 @@ def test_xla_keeps_prime_tiles_that_are_too_large_for_a_section(layout, calls):
     assert pallas_calls(lambda x: jaxpack.pack(x, *layout, padding_value=0), x) == calls
 
 
+@pytest.mark.parametrize(("dtype", "calls"), [(np.int8, 1), (np.float32, 0)])
+def test_xla_keeps_plain_pads_of_words(dtype, calls):
+    x = X.update(dtype=np.dtype(dtype))
+    assert pallas_calls(lambda x: jaxpack.pack(x, 1, 16, padding_value=0), x) == calls
+
+
 def _custom_call(x):
     return jax.ffi.ffi_call("elsewhere", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
 
