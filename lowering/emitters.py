@@ -28,8 +28,11 @@ class _Emitter(NamedTuple):
     is_isolated: bool = False
 
 
-def _isolated(move: Callable[..., jax.Array]) -> _Emitter:
-    return _Emitter(partial(move, packs=True), partial(move, packs=False), is_isolated=True)
+def _both_ways(move: Callable[..., jax.Array], **options: Any) -> _Emitter:
+    return _Emitter(partial(move, packs=True), partial(move, packs=False), **options)
+
+
+_isolated = partial(_both_ways, is_isolated=True)
 
 
 def _by_pallas(*operands: Any, **params: Any) -> jax.Array:
@@ -39,11 +42,8 @@ def _by_pallas(*operands: Any, **params: Any) -> jax.Array:
 
 
 _EMITTERS = {
-    Form.PALLAS: _Emitter(
-        partial(_by_pallas, packs=True),
-        partial(_by_pallas, packs=False),
-        setting=partial(jax.check_tracer_leaks, False),  # Pallas itself would fail the check.
-    ),
+    # Pallas itself would fail the check for leaks.
+    Form.PALLAS: _both_ways(_by_pallas, setting=partial(jax.check_tracer_leaks, False)),
     Form.TRANSPOSE: _Emitter(stablehlo.pack_by_transpose, stablehlo.unpack_by_transpose),
     Form.MERGED_TRANSPOSE: _Emitter(
         partial(stablehlo.pack_by_transpose, merge=True),
@@ -54,7 +54,7 @@ _EMITTERS = {
         cpu_loops.unpack_in_words,
         setting=partial(jax.enable_x64, True),
     ),
-    Form.GPU_WORDS: _Emitter(partial(words.move, packs=True), partial(words.move, packs=False)),
+    Form.GPU_WORDS: _both_ways(words.move),
     Form.ISOLATED: _isolated(cpu_loops.in_tiles),
     Form.ISOLATED_ROWS: _isolated(partial(cpu_loops.in_rows, nesting=Nesting.GROUPS)),
     Form.ISOLATED_JOINED: _isolated(partial(cpu_loops.in_rows, nesting=Nesting.JOINED)),

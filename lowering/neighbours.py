@@ -50,10 +50,12 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     jaxpr, eqn = stack[0]
     place, result = Place(jaxpr, tuple(stack[1:])), eqn.outvars[0]
     all_users = list(uses(result, place))
+    before, where = producer(eqn.invars[0], place)
+    is_folded = before is CONSTANT and _compat.embeds_constants()
+    before = None if before is CONSTANT else before
     if not on_cpu:
-        return (
-            Neighbours.UNFUSIBLE if _has_fixed_ends(eqn, place, all_users) else Neighbours.FUSIBLE
-        )
+        is_fixed = not is_folded and _has_fixed_ends(before, all_users, place)
+        return Neighbours.UNFUSIBLE if is_fixed else Neighbours.FUSIBLE
     users = [
         use
         for use in all_users
@@ -61,11 +63,8 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     ]
     if users and all(_repeats(use) for use in users):
         return Neighbours.BROADCAST
-    before, where = producer(eqn.invars[0], place)
-    if before is CONSTANT:
-        if _compat.embeds_constants():
-            return Neighbours.FUSIBLE
-        before = None
+    if is_folded:
+        return Neighbours.FUSIBLE
     is_fused = before and (before.primitive.name in _FUSED_PRODUCERS or _absorbs(before, eqn))
     if is_fused and not casts.is_better_before(before, eqn):
         is_last = not any(_fuses_with(use, eqn) for use in users)
@@ -91,20 +90,14 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     return Neighbours.ELEMENTWISE_USERS
 
 
-def _has_fixed_ends(eqn: Any, place: Place, users: list[Use]) -> bool:
+def _has_fixed_ends(before: Any, users: list[Use], place: Place) -> bool:
     """Whether an accelerator must keep the operand and the result in memory, in their layouts.
 
     XLA chooses the layout of every other array there, which can make a transpose free, and it
     fuses moves into matmuls.
     """
-    before, _ = producer(eqn.invars[0], place)
-    if before is CONSTANT:
-        if _compat.embeds_constants():
-            return False
-        before = None
-    if any(call.primitive.name in CONTROL_FLOW for _, call in place.callers) and not (
-        before and users
-    ):
+    is_in_body = any(call.primitive.name in CONTROL_FLOW for _, call in place.callers)
+    if is_in_body and not (before and users):
         return False
     ends = [before] * bool(before) + [use.eqn for use in users]
     return all(end.primitive.name in CUSTOM_CALLS for end in ends)

@@ -68,7 +68,7 @@ def _plans(sides: Sides, unit: int, packs: bool) -> Iterator[Plan]:
     source = min(walks(sides.source(), unit), key=lambda walk: len(walk.steps))
     kept = max(source.vector * unit, tuning.BANK)  # The bytes that must stay together.
     shifts = range((_ROW // kept).bit_length() - 1, 12) if sides.gap == 0 else ()
-    for packed in walks(sides.packed(packs), unit):
+    for packed in walks(sides.packed(source.side, packs), unit):
         for swizzle in (Swizzle(), *(Swizzle(shift, _ROW - kept) for shift in shifts)):
             yield Plan(packs, unit, sides.counts, source, packed, swizzle)
 

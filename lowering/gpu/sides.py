@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from jaxpack._layout import Factor, Layout, extent
+from jaxpack._layout import Factor, Layout, ceil_div, extent
 from jaxpack.lowering.gpu.sections import Section
 from jaxpack.lowering.gpu.walks import Bound, Side, Sum
 
@@ -34,7 +34,7 @@ class Sides(NamedTuple):
 
     @property
     def counts(self) -> tuple[int, ...]:
-        return tuple(-(-factor.size // self.section[factor]) for factor in self.order)
+        return tuple(ceil_div(factor.size, self.section[factor]) for factor in self.order)
 
     def source(self) -> Side:
         shape, groups = self.layout.shape, self._groups()
@@ -56,7 +56,7 @@ class Sides(NamedTuple):
         shared = self._shared_strides(spans, strides)
         return Side(tuple(spans), address, shared, tuple(edges), (), alignment, self.grain)
 
-    def packed(self, packs: bool) -> Side:
+    def packed(self, source: Side, packs: bool) -> Side:
         layout, factors = self.layout, self.layout.factors
         spans = tuple(self.section[factor] for factor in factors)
 
@@ -66,7 +66,7 @@ class Sides(NamedTuple):
         address = total({f: extent(factors[i + 1 :]) for i, f in enumerate(factors)})
         steps = [
             stride * math.prod(layout.shape[dim + 1 : group.stop])
-            for group, stride in zip(self._groups(), self.source().shared, strict=True)
+            for group, stride in zip(self._groups(), source.shared, strict=True)
             for dim in group
         ]
         shared = tuple(self._weight(factor) * steps[factor.dim] for factor in factors)

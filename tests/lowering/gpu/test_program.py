@@ -14,6 +14,7 @@ from jaxpack.lowering.gpu.plan import Swizzle, cost, make_plan
 from tests.checks import assert_same_bits
 from tests.layouts import specs
 from tests.lowering.gpu.simulator import simulate
+from tests.lowering.kernel_cases import layout_of
 from tests.oracle import Spec
 
 # Between them: clipped rows, overshooting boxes, odd strides, huge tiles, swizzles, and warps
@@ -37,13 +38,8 @@ SPECS = [
 ]
 
 
-def layout_of(tiling, shape):
-    jaxpr = jax.make_jaxpr(lambda x: tiling.pack(x, padding_value=0))(np.zeros(shape, np.uint8))
-    return jaxpr.eqns[-1].params["layout"]
-
-
 def plan_of(spec, width, packs=True):
-    return make_plan(layout_of(jaxpack.Tiling(*spec.layout), spec.shape), width, packs)
+    return make_plan(layout_of(spec), width, packs)
 
 
 def noise(shape, width):
@@ -56,7 +52,7 @@ def check(layout, x, y, value):
 
 
 def check_spec(spec, width):
-    x, layout = noise(spec.shape, width), layout_of(jaxpack.Tiling(*spec.layout), spec.shape)
+    x, layout = noise(spec.shape, width), layout_of(spec)
     check(layout, x, spec.pack_at_once(x, x.flat[0]), x.flat[0])
 
 
@@ -87,7 +83,8 @@ def test_random_layouts_match_the_oracle_in_sections_of_any_size(spec, width, se
 def test_dimensions_of_three_factors_and_outer_tiles(pattern, shape):
     tiling, x = jaxpack.from_pattern(pattern, p=4, q=3, r=8), noise(shape, 2)
     y = np.asarray(tiling.pack(x, padding_value=9, strategy="transpose"))
-    check(layout_of(tiling, shape), x, y, 9)
+    jaxpr = jax.make_jaxpr(lambda x: tiling.pack(x, padding_value=9))(x)
+    check(jaxpr.eqns[-1].params["layout"], x, y, 9)
 
 
 @pytest.mark.parametrize(
