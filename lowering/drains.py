@@ -24,8 +24,10 @@ from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
 from jaxpack.lowering.staging import nearly_thrashes, repays_square, staged_nest
 from jaxpack.lowering.thrashing import is_thrashing, stores_in_bursts, thrashes_in_cache
 
+UNCACHED = math.inf  # A footprint for which all blocks stream that can.
 
-def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: int) -> list[Nest]:
+
+def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: float) -> list[Nest]:
     """The nests of `box`, in an op for which `footprint` bytes compete for the L3 cache."""
     direct = fastest_nests(box, width, packs, cpu)
     size = width * box.points()
@@ -70,7 +72,7 @@ def _streamed_runs(direct: list[Nest], packs: bool, cpu: Cpu) -> list[Nest] | No
 
 
 def _stage_for_crowding(
-    box: Box, direct: Nest, width: int, cpu: Cpu, footprint: int
+    box: Box, direct: Nest, width: int, cpu: Cpu, footprint: float
 ) -> Route | None:
     if stores_in_bursts(cpu) and (is_thrashing(direct.block, cpu) or nearly_thrashes(direct)):
         return staged_nest(box, width, cpu, streams=False)
@@ -82,10 +84,10 @@ def _stage_for_crowding(
     return streamed or square
 
 
-def _repays_streaming_relay(direct: Block, cpu: Cpu, footprint: int) -> bool:
-    if not cpu.is_older_amd:
+def _repays_streaming_relay(direct: Block, cpu: Cpu, footprint: float) -> bool:
+    if not cpu.is_older_amd or footprint == UNCACHED:
         return True
-    # Plain runs are as fast as a copy, and a relay would only part their reads from their writes.
+    # On some machines, a relay only parts the reads of plain runs from their writes.
     is_plain_run = direct.kind is Kind.RUN and not direct.tail
     return not is_plain_run and footprint >= tuning.OLDER_AMD_RELAYED_OVERFLOW * tuning.L3_CACHE
 
@@ -115,12 +117,17 @@ def _relayed(
     return [relays.relay(tile, width, width * drain.points(), *legs)], tile.leftovers
 
 
-def repays_streaming(footprint: int, cpu: Cpu) -> bool:
+def repays_streaming(footprint: float, cpu: Cpu) -> bool:
     """Whether any block of such an op could."""
     return (cpu.is_amd or cpu.is_newer_intel) and footprint >= tuning.L3_CACHE
 
 
-def _streams(block: Block, cpu: Cpu, footprint: int) -> bool:
+def may_race(footprint: float, cpu: Cpu) -> bool:
+    """Whether only timing can tell if such an op should stream; see `kernels/race.h`."""
+    return cpu.is_older_amd and footprint >= tuning.RACED_SHARE * tuning.L3_CACHE
+
+
+def _streams(block: Block, cpu: Cpu, footprint: float) -> bool:
     if cpu.is_older_amd:
         return footprint >= tuning.OLDER_AMD_OVERFLOW * tuning.L3_CACHE
     is_crowded = boxes.crowding(block.places("write")) > tuning.CACHE_WAYS

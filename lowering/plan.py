@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import Cpu
-from jaxpack.lowering.drains import drained_nests, repays_streaming
+from jaxpack.lowering.drains import UNCACHED, drained_nests, may_race, repays_streaming
 from jaxpack.lowering.hints import Hint, hints_for, prefetch_leap, prefetched_sides
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
 from jaxpack.lowering.row_shuffles import row_shuffles
@@ -23,18 +24,32 @@ from jaxpack.lowering.stalls import cycles_with_stalls, sharing_stalls
 _FORMAT = 2  # kFormat in kernels/plan.cc.
 
 
-def call_attributes(layout: Layout, width: int, packs: bool, cpu: Cpu) -> dict[str, np.ndarray]:
-    """The plan, and any other for a result in pages that nothing has touched.
+def call_attributes(layout: Layout, width: int, packs: bool, cpu: Cpu) -> dict[str, Any]:
+    """The plan, and two others that are usually empty.
 
-    The system clears such pages through the cache, and Intel's cores then lose by streaming.
+    One is for a result in pages that nothing has touched. The system clears those through the
+    cache, and Intel's cores then lose by streaming. The other is a rival that streams, which the
+    handler takes while it is faster.
     """
+
+    def encoded(found: Iterable[Nest]) -> np.ndarray:
+        return _encoded(found, layout, width, packs, cpu)
+
     usual = nests(layout, width, packs, cpu, True)
-    plan = _encoded(usual, layout, width, packs, cpu)
-    legs = (leg for nest in usual for leg in (nest, *nest.legs))
-    fresh = plan[:0]
-    if cpu.is_newer_intel and any(leg.block.kind is Kind.STREAM for leg in legs):
-        fresh = _encoded(nests(layout, width, packs, cpu, False), layout, width, packs, cpu)
-    return {"plan": plan, "fresh_plan": fresh}
+    fresh = rival = np.zeros(0, np.int64)
+    if cpu.is_newer_intel and _streamed_share(usual) > 0:
+        fresh = encoded(nests(layout, width, packs, cpu, False))
+    if may_race(bytes_touched(layout, width), cpu):
+        streamed = streaming_nests(layout, width, packs, cpu)
+        if _streamed_share(usual) < tuning.MOSTLY_STREAMED <= _streamed_share(streamed):
+            rival = encoded(streamed)
+    handicap = np.float64(tuning.RIVAL_HANDICAP)
+    return {"plan": encoded(usual), "fresh_plan": fresh, "rival_plan": rival, "handicap": handicap}
+
+
+def _streamed_share(found: Sequence[Nest]) -> float:
+    streamed = (n for n in found if any(leg.block.is_streamed for leg in (n, *n.legs)))
+    return sum(nest.moved for nest in streamed) / max(1, sum(nest.moved for nest in found))
 
 
 def _encoded(
@@ -67,10 +82,22 @@ def nests(
 ) -> tuple[Nest, ...]:
     if 0 in layout.packed_shape:
         return ()
-    moved = width * math.prod(layout.packed_shape)
     footprint = bytes_touched(layout, width) if may_stream else 0
     if may_stream and not repays_streaming(footprint, cpu):
         return nests(layout, width, packs, cpu, False)  # The same plan, which may be cached.
+    return _planned(layout, width, packs, cpu, footprint)
+
+
+@functools.lru_cache(maxsize=1024)
+def streaming_nests(layout: Layout, width: int, packs: bool, cpu: Cpu) -> tuple[Nest, ...]:
+    """As if none of the result's lines lay in the L3 cache."""
+    return _planned(layout, width, packs, cpu, UNCACHED)
+
+
+def _planned(
+    layout: Layout, width: int, packs: bool, cpu: Cpu, footprint: float
+) -> tuple[Nest, ...]:
+    moved = width * math.prod(layout.packed_shape)
     parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
     found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, footprint)]
     if moved >= tuning.RELAY:

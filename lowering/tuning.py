@@ -141,6 +141,12 @@ OLDER_AMD_OVERFLOW = 1.3
 RELAYED_OVERFLOW = 1.4
 # And on Zen 3 from here.
 OLDER_AMD_RELAYED_OVERFLOW = 1.6
+# Other machines may use so much of its L3 cache that from this share, a rival plan may stream.
+RACED_SHARE = 0.5
+# That plan streams at least this share of its bytes, and the usual one less.
+MOSTLY_STREAMED = 0.5
+# It must win by this much, because the result's user then has to wait for memory.
+RIVAL_HANDICAP = 1.05
 # Streaming saves about this many cycles a byte, so its relay must add fewer.
 STREAMING_GAIN = 0.12
 # A relay for crowded stores may add this many, because a few such blocks take dozens of copies.

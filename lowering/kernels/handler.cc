@@ -7,6 +7,7 @@
 #include "execute.h"
 #include "pages.h"
 #include "plan_cache.h"
+#include "race.h"
 #include "xla/ffi/api/ffi.h"
 
 #define JAXPACK_EXPORT extern "C" __attribute__((visibility("default")))
@@ -15,6 +16,8 @@ namespace jaxpack {
 namespace {
 
 namespace ffi = xla::ffi;
+
+using Words = ffi::Span<const int64_t>;
 
 std::atomic<size_t> simd_level{SimdLevels().size() - 1};
 
@@ -26,8 +29,8 @@ bool HasWholeBytes(ffi::DataType type) {
 }
 
 ffi::Error Copy(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::RemainingArgs rest,
-                ffi::Result<ffi::AnyBuffer> result, ffi::Span<const int64_t> usual_plan,
-                ffi::Span<const int64_t> fresh_plan) {
+                ffi::Result<ffi::AnyBuffer> result, Words usual_plan, Words fresh_plan,
+                Words rival_plan, double handicap) {
   auto refuse = [](const char* why) {
     return ffi::Error::InvalidArgument(std::string("jaxpack: ") + why);
   };
@@ -48,15 +51,20 @@ ffi::Error Copy(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::RemainingArgs
     }
   }
   const int64_t result_bytes = result->size_bytes();
-  const bool is_fresh = fresh_plan.size() > 0 && IsUntouched(buffers.result, result_bytes);
-  const auto words = is_fresh ? fresh_plan : usual_plan;
-  const ParsedPlan& parsed =
-      CachedPlan(words.begin(), words.size(), operand.size_bytes(), result_bytes);
-  if (parsed.error) return refuse(parsed.error);
-  const Threads threads{parsed.plan.workers > 1 ? pool.num_threads() : 1,
-                        [&](std::function<void()> task) { pool.Schedule(std::move(task)); }};
-  Execute(parsed.plan, buffers, result_bytes, SimdLevels()[simd_level], threads);
-  return ffi::Error::Success();
+  auto run = [&](Words words) {
+    const ParsedPlan& parsed =
+        CachedPlan(words.begin(), words.size(), operand.size_bytes(), result_bytes);
+    if (parsed.error) return refuse(parsed.error);
+    const Threads threads{parsed.plan.workers > 1 ? pool.num_threads() : 1,
+                          [&](std::function<void()> task) { pool.Schedule(std::move(task)); }};
+    Execute(parsed.plan, buffers, result_bytes, SimdLevels()[simd_level], threads);
+    return ffi::Error::Success();
+  };
+  if (fresh_plan.size() > 0 && IsUntouched(buffers.result, result_bytes)) return run(fresh_plan);
+  if (rival_plan.size() == 0) return run(usual_plan);
+  // Each op of an executable keeps its words in a place of its own.
+  return RunLeader(rival_plan.begin(), handicap,
+                   [&](bool is_rival) { return run(is_rival ? rival_plan : usual_plan); });
 }
 
 }  // namespace
@@ -67,8 +75,10 @@ JAXPACK_EXPORT XLA_FFI_Error* jaxpack_copy(XLA_FFI_CallFrame* frame) {
                              .Arg<ffi::AnyBuffer>()
                              .RemainingArgs()
                              .Ret<ffi::AnyBuffer>()
-                             .Attr<ffi::Span<const int64_t>>("plan")
-                             .Attr<ffi::Span<const int64_t>>("fresh_plan")
+                             .Attr<Words>("plan")
+                             .Attr<Words>("fresh_plan")
+                             .Attr<Words>("rival_plan")
+                             .Attr<double>("handicap")
                              .To(Copy)
                              .release();
   return handler->Call(frame);

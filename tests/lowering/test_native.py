@@ -87,11 +87,12 @@ from jaxpack._steps import TileStep, fit
 x = jax.numpy.ones(2**26, np.uint8)
 jaxpack.pack(x[:8], 0, 2, strategy="native")  # Registers it.
 layout = fit(TileStep.parse(0, 2, None), x.shape)
-copy = plan.call_attributes(layout, 1, True, native.cpu())["plan"]
+plans = plan.call_attributes(layout, 1, True, native.cpu())
+copy = plans["plan"]
 def is_refused(plan, fresh_plan, **aliases):
     call = jax.ffi.ffi_call(native.TARGET, x, **aliases)
     try:
-        call(x, plan=plan, fresh_plan=fresh_plan).block_until_ready()
+        call(x, **plans | {"plan": plan, "fresh_plan": fresh_plan}).block_until_ready()
     except (ValueError, jax.errors.JaxRuntimeError) as error:
         return "unknown format" in str(error)
     return False
