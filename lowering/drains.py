@@ -100,7 +100,8 @@ def _relayed(
         tile = relays.wide_tile(boxes.merged(box), width)
     else:
         size = tuning.STREAMED_RELAY if streams else tuning.RELAY
-        tile = relays.tile(boxes.merged(box), width, size)
+        least_runs = tuning.STREAMED_RELAY_RUNS if streams and cpu.is_older_amd else (0, 0)
+        tile = relays.tile(boxes.merged(box), width, size, least_runs)
     fits = relays.fits(tile, width)
     if box.has_padding and not (fits and _reads_whole_lines(tile, width)):
         # A padded loop is taken whole, and a long one leaves no room for the others.

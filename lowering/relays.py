@@ -16,8 +16,9 @@ from jaxpack.lowering.blocks import SCRATCH, Block, Kind
 from jaxpack.lowering.boxes import Box, Loop
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
-from jaxpack.lowering.loop_order import Order, lengthen_streams
+from jaxpack.lowering.loop_order import Order
 from jaxpack.lowering.nests import Nest, Route, box_nests, nest_around, total_cycles
+from jaxpack.lowering.streams import lengthen_streams
 
 
 def two_leg_relay(box: Box, width: int, cpu: Cpu) -> Route | None:
@@ -34,8 +35,11 @@ def two_leg_relay(box: Box, width: int, cpu: Cpu) -> Route | None:
     return relay(square, width, width * square.points(), *legs), square.leftovers
 
 
-def tile(box: Box, width: int, size: int) -> Carving:
-    """A part of `box` of about `size` bytes that is about as long on both sides."""
+def tile(box: Box, width: int, size: int, runs: tuple[int, int] = (0, 0)) -> Carving:
+    """A part of `box` of about `size` bytes that is about as long on both sides.
+
+    It reads and writes `runs` bytes in a row before one side takes all the room that is left.
+    """
     square, side = Carving(box), math.isqrt(tuning.RELAY)
     # The rest of a run that was cut would need a second pass over all the lines.
     if (run := square.run_loop(width)) and run.size * width <= tuning.LONGEST_UNCUT_RUN:
@@ -43,6 +47,7 @@ def tile(box: Box, width: int, size: int) -> Carving:
     lengthen_streams(square, width, size, read=side, write=side)
     # The reads go on across padding and edges, or each tile would use a scrap of its lines.
     lengthen_streams(square, width, size, read=side, write=0, gap=tuning.STREAM_GAP)
+    lengthen_streams(square, width, size, *runs)
     lengthen_streams(square, width, size, read=size, write=size)
     # Where both streams end early, more of them spread the cost of starting the legs.
     while square.free and (steps := size // (width * square.points())) >= tuning.EMPTIEST_RELAY:

@@ -153,6 +153,8 @@ STREAMING_GAIN = 0.12
 MOST_THRASHING_CYCLES = 0.3
 # Small enough for one tile's stores to drain while the next is read.
 STREAMED_RELAY = 12 << 10
+# What it reads and writes in a row on Zen 3, which fetches shorter reads from memory slowly.
+STREAMED_RELAY_RUNS = (512, 1024)
 # With more of its written lines in one cache set, a block is slower than a relay. Rows
 # bear more than pieces, because a pass writes only a few of them.
 MOST_CROWDED_PIECES = 16
@@ -220,6 +222,10 @@ LONGEST_SWEPT_RUN = 256
 SMALLEST_SWEPT_RUNS = 4 << 20
 # A row of fewer steps ends before the prefetchers have found it.
 SHORTEST_SWEEP = 8
+# Steps of a multiple of this stay in two cache sets, so an unpack reads such panels one by one.
+CROWDED_PANEL = 2 << 10
+# Unless its rows are multiples of more than this: for zips of a few lines, and of 8 or more.
+SPREAD_ROWS = (256, 1024)
 
 # Threads and pages.
 

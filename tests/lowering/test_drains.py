@@ -234,6 +234,16 @@ def test_short_streamed_runs_equal_the_index_loop(columns, monkeypatch):
     assert_right_by(lambda _, __, packs, ___: planned[packs], spec, DTYPES[2], monkeypatch)
 
 
+@pytest.mark.parametrize("packs", [True, False])
+def test_a_relay_that_streams_on_zen_3_reads_no_scraps_of_many_rows(packs):
+    layout = layout_of(Spec((2560, 3072), (1, 0), (12, 1), (1, 0)))
+    relay = max(plan.streaming_nests(layout, 4, packs, AMD_AVX2), key=lambda nest: nest.moved)
+    fill, drain = relay.legs[0], relay.legs[-1]
+    assert (fill.block.length, drain.block.kind) == (48, Kind.STREAM)
+    assert drain.block.length >= 768
+    assert next(loop.size for loop in fill.loops if loop.read == 48) >= 8
+
+
 def test_zen_3_streams_shorter_unaligned_runs_without_a_relay():
     spec = Spec((4000, 2000), (0, 1), (8, 100))
     assert interior(spec, 4, True, AMD_AVX2).block.kind is Kind.STREAM

@@ -183,13 +183,19 @@ def test_a_tall_panel_of_wide_elements_is_zipped_only_while_cached(rows, tile, z
 
 @pytest.mark.parametrize(("packs", "side"), [(True, "read"), (False, "write")])
 @pytest.mark.parametrize(
-    ("columns", "tiles", "sweeps"),
-    [(2560, (8, 8), True), (5632, (8, 8), False), (5632, (16, 4), True)],
+    ("rows", "columns", "tiles", "swept"),
+    [
+        (2056, 2560, (8, 8), ("read", "write")),
+        (2056, 5632, (8, 8), ()),
+        (2048, 2560, (8, 8), ("read",)),  # These panels crowd a set, and are unpacked in order.
+        (2048, 5632, (8, 8), ()),
+        (2048, 5632, (16, 4), ("read", "write")),
+    ],
 )
 def test_eight_rows_are_swept_into_far_panels_only_while_cached(
-    columns, tiles, sweeps, packs, side
+    rows, columns, tiles, swept, packs, side
 ):
-    nest = interior(panels(2048, columns, tiles), 1, packs, AMD_AVX2)
+    nest = interior(panels(rows, columns, tiles), 1, packs, AMD_AVX2)
     assert nest.block.is_zip
     along = next(loop for loop in nest.loops if getattr(loop, side) == 64)
-    assert (along.size * 64 == columns) == sweeps
+    assert (along.size * 64 == columns and along != nest.loops[-1]) == (side in swept)
