@@ -56,7 +56,7 @@ MoveBlocks ChooseDensePass(const Nest& nest) {
   constexpr int kSets = Rows % kPerLane ? 1 : Rows / kPerLane;
   // Only AVX2 gains by pieces of a whole line, which its tabled passes would store in halves.
   constexpr bool kHasLines = Rows * Width == kCacheLine && kLanes == 2;
-  if constexpr (Rows * Width >= kCacheLine && !kHasLines) {
+  if constexpr (Rows * Width >= kCacheLine && !kHasLines && Width < kLane) {
     return nullptr;  // A table costs little beside pieces this long.
   } else if constexpr (kLanes == 4 && Rows % kLanes) {
     return Narrower(nest);

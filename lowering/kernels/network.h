@@ -140,6 +140,11 @@ MoveBlocks ChooseTall(const Nest& nest) {
 // For elements that are whole lanes. Four rows fill a cache line.
 template <bool Interleave>
 MoveBlocks ChooseLanes(const Nest& nest) {
+  if constexpr (kWidestVector < kCacheLine) {
+    // Passes of four rows would overlap these, or be too short for their tables.
+    const MoveBlocks dense = ChooseDenseAmong<Interleave, kLane, 2, 3, 5, 6, 7>(nest);
+    if (dense && nest.has_dense_pieces) return dense;
+  }
   if (nest.rows.size >= 4) {
     using FourRows = VectorPass<Interleave, kLane, 1, kWidestVector, 4>;
     return ChooseMove<Interleave, kLane, 1, FourRows>(nest);

@@ -25,7 +25,7 @@ struct LanePass {
     V v[Ways];
     if constexpr (Interleave) {
       Unroll<Ways>([&](auto i) JAXPACK_LAMBDA { v[i] = Load<V>(rows[i]); });
-      Weave<true>(v);
+      if constexpr (Width < kLane) Weave<true>(v);
       Unroll<Bytes / kLane>([&](auto lane) JAXPACK_LAMBDA {
         Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
           StoreLane<decltype(lane)::value>(pieces[lane * Ways + i], v[i]);
@@ -35,7 +35,7 @@ struct LanePass {
       Unroll<Ways>([&](auto i) JAXPACK_LAMBDA {
         v[i] = LoadLanes<V>([&](int lane) JAXPACK_LAMBDA { return pieces[lane * Ways + i]; });
       });
-      Weave<false>(v);
+      if constexpr (Width < kLane) Weave<false>(v);
       Unroll<Ways>([&](auto i) JAXPACK_LAMBDA { Store(rows[i], v[i]); });
     }
   }

@@ -106,6 +106,8 @@ def cases(seed, count):
         yield Spec((29, 157), (0,), (14,)), dtype
     yield Spec((25, 157), (0,), (12,)), DTYPES[1]
     yield Spec((3, 3, 135), (1, 2), (2, 2)), DTYPES[3]  # Whole lanes, in one row and its padding.
+    for rows in (3, 5, 6, 7):  # Whole lanes that lie end to end, with padding rows and without.
+        yield Spec((2 * rows - 1, 70), (0, 1), (rows, 2)), DTYPES[3]
     yield Spec((3, 9000), (1,), (9100,)), DTYPES[2]
     for run in range(3, 16):  # Gathers of each length, and with each count of runs after eights.
         yield Spec((2 * (run + 12) + 1, 9 * run), (0, 1), (run + 12, run)), DTYPES[0]

@@ -111,6 +111,20 @@ def test_pieces_that_lie_end_to_end_get_a_kernel_of_their_own(dtype, rows):
     assert differing == [levels, levels]
 
 
+@pytest.mark.parametrize("rows", [2, 3, 5, 6, 7])
+def test_a_few_rows_of_whole_lanes_get_a_kernel_of_their_own_without_avx512(rows):
+    both = plain_records("u8", *[Spec((rows, 66), (0, 1), (rows, 2))] * 2)
+    assert verdicts(both) == {"right"}
+    for words, *_ in both[2:]:
+        assert (words[5], words[13]) == (16, rows)
+        pieces = words[15 + rows :]
+        pieces[[0, 1]] = pieces[[1, 0]]
+    levels, differing = levels_with_different_kernels(both)
+    # AVX-512 hands fewer than four rows to AVX2.
+    expected = [level for level in levels if rows < 4 or not level.startswith("avx512")]
+    assert differing == [expected, expected]
+
+
 @pytest.mark.parametrize(
     ("dtype", "rows"),
     [*itertools.product(["u1", "u2", "u4"], [2, 3, 4]), ("u8", 3), ("u8", 4)],
