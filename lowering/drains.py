@@ -13,7 +13,7 @@ import math
 from collections.abc import Iterable
 
 from jaxpack.lowering import boxes, relays, tuning
-from jaxpack.lowering.blocks import Block, Kind
+from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.boxes import Box
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
@@ -22,9 +22,8 @@ from jaxpack.lowering.loop_order import Order
 from jaxpack.lowering.nests import Nest, Route, box_nests, nests_around, total_cycles
 from jaxpack.lowering.routes import fastest_nests, unrelayed_nests
 from jaxpack.lowering.staging import nearly_thrashes, repays_square, staged_nest
+from jaxpack.lowering.streaming import repays_streaming, repays_streaming_relay, should_stream
 from jaxpack.lowering.thrashing import is_thrashing, stores_in_bursts, thrashes_in_cache
-
-UNCACHED = math.inf  # A footprint for which all blocks stream that can.
 
 
 def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: float) -> list[Nest]:
@@ -33,7 +32,7 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: float)
     size = width * box.points()
     if size < tuning.SMALLEST_DRAINED_BOX or direct[0].legs:
         return direct
-    streams = _streams(direct[0].block, cpu, footprint)
+    streams = should_stream(direct[0].block, cpu, footprint)
     if streams and (runs := _streamed_runs(direct, packs, cpu)):
         return runs
 
@@ -46,7 +45,7 @@ def drained_nests(box: Box, width: int, packs: bool, cpu: Cpu, footprint: float)
         lines = _stage_for_crowding(box, direct[0], width, cpu, footprint)
     if lines:
         return [lines[0], *planned(lines[1])]
-    streams = streams and _repays_streaming_relay(direct[0].block, cpu, footprint)
+    streams = streams and repays_streaming_relay(direct[0].block, cpu, footprint)
     thrashes = is_thrashing(direct[0].block, cpu) or thrashes_in_cache(direct[0].block, size, cpu)
     route = (
         not box.is_fill
@@ -84,14 +83,6 @@ def _stage_for_crowding(
     return streamed or square
 
 
-def _repays_streaming_relay(direct: Block, cpu: Cpu, footprint: float) -> bool:
-    if not cpu.is_older_amd or footprint == UNCACHED:
-        return True
-    # On some machines, a relay only parts the reads of plain runs from their writes.
-    is_plain_run = direct.kind is Kind.RUN and not direct.tail
-    return not is_plain_run and footprint >= tuning.OLDER_AMD_RELAYED_OVERFLOW * tuning.L3_CACHE
-
-
 def _relayed(
     box: Box, width: int, packs: bool, cpu: Cpu, streams: bool, thrashes: bool
 ) -> tuple[list[Nest], Iterable[Box]] | None:
@@ -116,25 +107,6 @@ def _relayed(
         runs = list(map(_streamed, runs))
     legs = unrelayed_nests(fill, width, packs, cpu), runs
     return [relays.relay(tile, width, width * drain.points(), *legs)], tile.leftovers
-
-
-def repays_streaming(footprint: float, cpu: Cpu) -> bool:
-    """Whether any block of such an op could."""
-    return (cpu.is_amd or cpu.is_newer_intel) and footprint >= tuning.L3_CACHE
-
-
-def may_race(footprint: float, cpu: Cpu) -> bool:
-    """Whether only timing can tell if such an op should stream; see `kernels/race.h`."""
-    return cpu.is_older_amd and footprint >= tuning.RACED_SHARE * tuning.L3_CACHE
-
-
-def _streams(block: Block, cpu: Cpu, footprint: float) -> bool:
-    if cpu.is_older_amd:
-        return footprint >= tuning.OLDER_AMD_OVERFLOW * tuning.L3_CACHE
-    is_crowded = boxes.crowding(block.places("write")) > tuning.CACHE_WAYS
-    if cpu.is_newer_intel and not (block.kind is Kind.RUN or is_crowded):
-        return footprint >= tuning.RELAYED_OVERFLOW * tuning.L3_CACHE
-    return repays_streaming(footprint, cpu)
 
 
 def _reads_whole_lines(tile: Carving, width: int) -> bool:

@@ -12,7 +12,7 @@ from jaxpack.lowering.boxes import Box, Loop, Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.short_rows import is_short
-from jaxpack.lowering.streams import lengthen_stream, lengthen_streams, uncrowded_stream
+from jaxpack.lowering.stretches import lengthen_stream, lengthen_streams, uncrowded_stream
 from jaxpack.lowering.sweeps import gains_by_whole_rows, take_stretch, unzips_crowded_panels
 
 

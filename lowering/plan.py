@@ -13,13 +13,14 @@ from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import Cpu
-from jaxpack.lowering.drains import UNCACHED, drained_nests, may_race, repays_streaming
+from jaxpack.lowering.drains import drained_nests
 from jaxpack.lowering.hints import Hint, hints_for, prefetch_leap, prefetched_sides
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
 from jaxpack.lowering.row_shuffles import row_shuffles
 from jaxpack.lowering.section_lists import faster_lists
 from jaxpack.lowering.section_relays import faster_sections
 from jaxpack.lowering.stalls import cycles_with_stalls, sharing_stalls
+from jaxpack.lowering.streaming import UNCACHED, may_race, repays_streaming
 
 _FORMAT = 2  # kFormat in kernels/plan.cc.
 

@@ -18,7 +18,7 @@ from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.loop_order import Order
 from jaxpack.lowering.nests import Nest, Route, box_nests, nest_around, total_cycles
-from jaxpack.lowering.streams import lengthen_streams
+from jaxpack.lowering.stretches import lengthen_streams
 
 
 def two_leg_relay(box: Box, width: int, cpu: Cpu) -> Route | None:

@@ -9,7 +9,7 @@ from jaxpack.lowering.blocks import Block, Kind
 from jaxpack.lowering.boxes import Side
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import ZEN_5, Cpu
-from jaxpack.lowering.streams import lengthen_stream
+from jaxpack.lowering.stretches import lengthen_stream
 
 
 def gains_by_whole_rows(block: Block, carving: Carving, width: int, side: Side, cpu: Cpu) -> bool:

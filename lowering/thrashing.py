@@ -1,12 +1,13 @@
-"""Which blocks write so many lines of one cache set that a relay is faster."""
+"""Which blocks touch so many lines of one cache set that a relay is faster."""
 
 from __future__ import annotations
 
-from jaxpack.lowering import boxes, tuning
+from jaxpack.lowering import tuning
 from jaxpack.lowering.blocks import LANE, Block, Kind
-from jaxpack.lowering.boxes import PADDING_ROW
+from jaxpack.lowering.boxes import PADDING_ROW, SIDES, crowding, offsets
 from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.hints import Hint, hints_for
+from jaxpack.lowering.nests import Nest
 
 
 def is_thrashing(block: Block, cpu: Cpu) -> bool:
@@ -14,11 +15,11 @@ def is_thrashing(block: Block, cpu: Cpu) -> bool:
         return False
     written = block.places("write")
     if block.kind is Kind.INTERLEAVE and block.bytes_in_a_row() < tuning.CACHE_LINE:
-        return boxes.crowding(written) > tuning.CACHE_WAYS  # Its lines are written in parts.
+        return crowding(written) > tuning.CACHE_WAYS  # Its lines are written in parts.
     if not cpu.is_amd:  # On Skylake, a buffer gains nothing for the cases below.
         return False
     if stores_in_bursts(cpu):
-        burst = boxes.crowding(_one_pass(block, cpu), tuning.CACHE_LINE)
+        burst = crowding(_one_pass(block, cpu), tuning.CACHE_LINE)
         return burst > tuning.LONGEST_BURST or _has_crowded_columns(block)
     if cpu.has_avx512 and block.length >= tuning.CACHE_LINE:
         return False  # Zen 4 loses 20% by a buffer for stores of whole lines.
@@ -28,9 +29,9 @@ def is_thrashing(block: Block, cpu: Cpu) -> bool:
         # The hint is enough, unless a pass has 16 rows even so.
         if block.width > 1 and Hint.FEW_ROWS in hints_for(block, False, cpu):
             return False
-    elif block.width == 1 and boxes.crowding(written[:LANE]) > tuning.CACHE_WAYS:
+    elif block.width == 1 and crowding(written[:LANE]) > tuning.CACHE_WAYS:
         return True  # A pass over bytes has 16 rows, and stores parts of their lines.
-    return boxes.crowding(written) > tuning.MOST_CROWDED_ROWS
+    return crowding(written) > tuning.MOST_CROWDED_ROWS
 
 
 def thrashes_in_cache(block: Block, size: int, cpu: Cpu) -> bool:
@@ -41,7 +42,35 @@ def thrashes_in_cache(block: Block, size: int, cpu: Cpu) -> bool:
     # Only rows near a multiple of a page apart fill a set so soon.
     first = block.rows[: 2 * tuning.CACHE_WAYS]
     most = tuning.CACHE_WAYS if block.width < tuning.WORD else tuning.MOST_CROWDED_WORDS
-    return boxes.crowding(first, tuning.CACHE_LINE) > most
+    return crowding(first, tuning.CACHE_LINE) > most
+
+
+def has_crowded_reads(block: Block) -> bool:
+    """Whether a network loses the lines that it has half read. Runs would read them whole."""
+    if not block.is_network or block.is_staged:
+        return False
+    read, written = (crowding(block.places(side)) for side in SIDES)
+    reads_parts = block.kind is Kind.DEINTERLEAVE or block.length % tuning.CACHE_LINE > 0
+    if reads_parts and read > tuning.MOST_CROWDED_ROWS:
+        return True
+    crowds_both = read > tuning.MOST_CROWDED_PIECES and written > tuning.CACHE_WAYS
+    return crowds_both and block.kind is Kind.INTERLEAVE
+
+
+def has_crowded_runs(nest: Nest) -> bool:
+    """A relay's drain has them if its tile could not grow along the result."""
+    block, inner = nest.block, nest.loops[0]
+    if block.kind is not Kind.RUN or block.length + block.tail > tuning.LONG_RUN:
+        return False
+    first = inner._replace(size=min(inner.size, tuning.CACHE_SETS))
+    return crowding(offsets([first], "write")) > tuning.MOST_CROWDED_PIECES
+
+
+def pads_crowded_columns(block: Block) -> bool:
+    """On Zen 3, tall ones are faster padded in a relay, which a zip can then drain."""
+    pads = block.kind is Kind.INTERLEAVE and PADDING_ROW in block.rows
+    is_tall = len(block.rows) * block.width > tuning.CROWDED_COLUMN
+    return pads and is_tall and crowding(block.pieces) >= tuning.MOST_CROWDED_PIECES
 
 
 def stores_in_bursts(cpu: Cpu) -> bool:
@@ -63,4 +92,4 @@ def _one_pass(block: Block, cpu: Cpu) -> list[int]:
 def _has_crowded_columns(block: Block) -> bool:
     if block.kind is not Kind.INTERLEAVE or len(block.rows) * block.width < tuning.CACHE_LINE:
         return False
-    return boxes.crowding(block.pieces, tuning.CACHE_LINE) > tuning.MOST_CROWDED_PIECES
+    return crowding(block.pieces, tuning.CACHE_LINE) > tuning.MOST_CROWDED_PIECES
