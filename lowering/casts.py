@@ -20,7 +20,7 @@ from jaxpack.lowering.loop_shapes import Loops
 def is_better_before(other: Any, change: Any) -> bool:
     """For the equation that computes the operand of the layout change `change`."""
     layout = change.params["layout"]
-    if change.primitive.name != "pack" or not _is_wide_cast(other, change) or not layout.pads:
+    if change.primitive.name != "pack" or not is_wide_cast(other, change) or not layout.pads:
         return False
     loops = Loops.of(layout, packs=True)
     has_long_runs = loops.is_run and loops.last.size >= tuning.LONG_ROW
@@ -30,7 +30,7 @@ def is_better_before(other: Any, change: Any) -> bool:
 
 def is_better_after(use: Use, change: Any) -> bool:
     layout = change.params["layout"]
-    if not _is_wide_cast(use.eqn, change):
+    if not is_wide_cast(use.eqn, change):
         return False
     if change.primitive.name == "unpack":
         return has_few_channels(layout) and not layout.pads
@@ -59,7 +59,7 @@ def has_few_channels(layout: Layout) -> bool:
     return bool(loops.is_run and loops.last.size > channels)
 
 
-def _is_wide_cast(other: Any, change: Any) -> bool:
+def is_wide_cast(other: Any, change: Any) -> bool:
     layout = change.params["layout"]
     if other.primitive.name != "convert_element_type" or not layout.is_static or layout.is_reshape:
         return False

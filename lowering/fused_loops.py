@@ -27,13 +27,24 @@ def fuses_badly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
         return follows and has_long_rows and _rounds_each_element(layout, dtype)
     if site.neighbours is Neighbours.WIDENING_USERS:
         return site.cpu.has_avx512 or _is_tall_panel(layout)
-    if site.neighbours is not Neighbours.ELEMENTWISE_USERS or layout.is_pad_like:
+    is_cast = site.neighbours is Neighbours.WIDE_CAST_USERS
+    if not (is_cast or site.neighbours is Neighbours.ELEMENTWISE_USERS) or layout.is_pad_like:
         return False
     if has_long_rows:
+        if is_cast and not site.cpu.has_avx512 and _widens_whole_vectors(layout, dtype):
+            return False
         return _gathers_each_element(layout, width, site.cpu)
     # Where the arithmetic is slow anyway, as on 8-bit floats, the loop over pixels adds little.
     is_quick = site.cpu.is_newer_amd if width == 2 else dtype in (np.int8, np.uint8)
     return is_quick and has_few_channels(layout) and not _is_small(layout, width)
+
+
+def _widens_whole_vectors(layout: Layout, dtype: Any) -> bool:
+    """Whether each run of integer bytes becomes whole vectors of AVX2, and its lines last."""
+    tile, packed = layout.tile(len(layout.shape) - 1), Loops.of(layout, packs=True)
+    if dtype not in (np.int8, np.uint8) or not packed.is_run or tile % tuning.WIDENED_BYTES:
+        return False
+    return all(axis.stride < tuning.PAGE for axis in Loops.of(layout, packs=False).axes[-2:])
 
 
 def _is_tall_panel(layout: Layout) -> bool:

@@ -34,6 +34,7 @@ class Neighbours(enum.Enum):
     UNFUSIBLE = enum.auto()  # They need their operands and results in memory anyway.
     BROADCAST = enum.auto()  # Fused, the op would run again for each copy of its result.
     ELEMENTWISE_USERS = enum.auto()  # XLA would fuse the op into them, and that is all.
+    WIDE_CAST_USERS = enum.auto()  # The same, and they all start with a cast to far wider elements.
     ELEMENTWISE_PRODUCERS = enum.auto()  # It would fuse them into the op, and that is all.
     WIDENING_USERS = enum.auto()  # They read float16 as float32, and the cast could take it in.
     FUSIBLE = enum.auto()  # XLA would fuse the op with a neighbour, cancel it, or fold it.
@@ -87,7 +88,8 @@ def find_neighbours(module: mlir.ModuleContext, on_cpu: bool) -> Neighbours:
     chain = chain_from(elementwise)
     if _fuses_further(chain) or is_better_fused(eqn, chain):
         return Neighbours.FUSIBLE
-    return Neighbours.ELEMENTWISE_USERS
+    all_widen = all(casts.is_wide_cast(use.eqn, eqn) for use in elementwise)
+    return Neighbours.WIDE_CAST_USERS if all_widen else Neighbours.ELEMENTWISE_USERS
 
 
 def _has_fixed_ends(before: Any, users: list[Use], place: Place) -> bool:

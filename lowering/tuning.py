@@ -341,6 +341,8 @@ MOST_FUSED_BYTES = 1 << 20
 SHORTEST_VECTORISED_RUN = 32
 # Next to a cast from or to elements this many times wider, one more pass is cheap.
 WIDE_CAST = 4
+# Such a cast makes one vector of AVX2 from this many bytes.
+WIDENED_BYTES = 8
 # Fused into such a cast, an unpack of pixels is slow from this many channels.
 FEWEST_SLOW_CHANNELS = 3
 # A result that is broadcast this many times is cheaper stored than recomputed.

@@ -59,6 +59,27 @@ def test_a_widening_cast_is_fused_unless_its_loop_would_be_slow(
 
 @needs_native
 @pytest.mark.parametrize(
+    ("layout", "user", "cpu", "expected"),
+    [
+        (((0, 1), (8, 8)), widened, Cpu(), 0),
+        (((0, 1), (8, 24)), widened, Cpu(), 0),
+        (((0, 1), (8, 8)), widened, Cpu(narrowest_permute=1), 1),
+        (((0, 1), (8, 8)), lambda x: x + 1, Cpu(), 1),
+        (((0, 1), (8, 8)), lambda x: (widened(x), x + 1), Cpu(), 1),
+        (((0, 1), (8, 4)), widened, Cpu(), 1),
+        (((1, 0), (8, 1), (1, 0)), widened, Cpu(), 1),  # Each run lies in another page.
+    ],
+)
+def test_without_avx512_a_widening_cast_takes_in_runs_that_become_whole_vectors(
+    layout, user, cpu, expected, monkeypatch
+):
+    monkeypatch.setattr(native, "cpu", lambda: cpu)
+    case = (2048, 1536), layout
+    assert calls("unpack", case, np.int8, lambda change, y: user(change(y))) == expected
+
+
+@needs_native
+@pytest.mark.parametrize(
     ("op", "case", "expected"),
     [
         ("pack", PANELS, 1),
