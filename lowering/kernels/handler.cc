@@ -28,9 +28,15 @@ bool HasWholeBytes(ffi::DataType type) {
          type != T::U2 && type != T::U4 && type != T::F4E2M1FN;
 }
 
+// An executable that was stored with an earlier release lacks the newer attributes.
+template <typename T>
+T AttributeOrEmpty(ffi::Dictionary attributes, std::string_view name) {
+  const auto value = attributes.get<T>(name);
+  return value.has_value() ? *value : T{};
+}
+
 ffi::Error Copy(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::RemainingArgs rest,
-                ffi::Result<ffi::AnyBuffer> result, Words usual_plan, Words fresh_plan,
-                Words rival_plan, double handicap) {
+                ffi::Result<ffi::AnyBuffer> result, ffi::Dictionary attributes) {
   auto refuse = [](const char* why) {
     return ffi::Error::InvalidArgument(std::string("jaxpack: ") + why);
   };
@@ -60,10 +66,13 @@ ffi::Error Copy(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::RemainingArgs
     Execute(parsed.plan, buffers, result_bytes, SimdLevels()[simd_level], threads);
     return ffi::Error::Success();
   };
+  const auto usual_plan = AttributeOrEmpty<Words>(attributes, "plan");
+  const auto fresh_plan = AttributeOrEmpty<Words>(attributes, "fresh_plan");
+  const auto rival_plan = AttributeOrEmpty<Words>(attributes, "rival_plan");
   if (fresh_plan.size() > 0 && IsUntouched(buffers.result, result_bytes)) return run(fresh_plan);
   if (rival_plan.size() == 0) return run(usual_plan);
   // Each op of an executable keeps its words in a place of its own.
-  return RunLeader(rival_plan.begin(), handicap,
+  return RunLeader(rival_plan.begin(), AttributeOrEmpty<double>(attributes, "handicap"),
                    [&](bool is_rival) { return run(is_rival ? rival_plan : usual_plan); });
 }
 
@@ -75,10 +84,7 @@ JAXPACK_EXPORT XLA_FFI_Error* jaxpack_copy(XLA_FFI_CallFrame* frame) {
                              .Arg<ffi::AnyBuffer>()
                              .RemainingArgs()
                              .Ret<ffi::AnyBuffer>()
-                             .Attr<Words>("plan")
-                             .Attr<Words>("fresh_plan")
-                             .Attr<Words>("rival_plan")
-                             .Attr<double>("handicap")
+                             .Attrs<ffi::Dictionary>()
                              .To(Copy)
                              .release();
   return handler->Call(frame);

@@ -80,6 +80,16 @@ def test_a_rival_writes_the_same_bytes(tiles):
         assert_same_bits(call_by(alone, result)(*given), result)
 
 
+@needs_native
+def test_a_call_that_was_compiled_with_no_rival_among_its_attributes_runs():
+    spec = Spec((8, 8), (0,), (4,))
+    x, _, y = operands(spec, np.dtype("u4"))
+    found = plan.call_attributes(layout_of(spec), 4, True, PLAIN)
+    assert_same_bits(call_by({name: found[name] for name in ("plan", "fresh_plan")}, y)(x), y)
+    with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match="unknown format"):
+        call_by({}, y)(x).block_until_ready()
+
+
 def racing(handicap):
     """Runs a copy whose rival transposes, and says whether the rival ran."""
     x = np.arange(64, dtype=np.int32).reshape(8, 8)
