@@ -38,11 +38,12 @@ def call_attributes(layout: Layout, width: int, packs: bool, cpu: Cpu) -> dict[s
 
     usual = nests(layout, width, packs, cpu, True)
     fresh = rival = np.zeros(0, np.int64)
-    if cpu.is_newer_intel and _streamed_share(usual) > 0:
+    share = _streamed_share(usual)
+    if cpu.is_newer_intel and share > 0:
         fresh = encoded(nests(layout, width, packs, cpu, False))
-    if may_race(bytes_touched(layout, width), cpu):
+    if share < tuning.MOSTLY_STREAMED and may_race(bytes_touched(layout, width), cpu):
         streamed = streaming_nests(layout, width, packs, cpu)
-        if _streamed_share(usual) < tuning.MOSTLY_STREAMED <= _streamed_share(streamed):
+        if _streamed_share(streamed) >= tuning.MOSTLY_STREAMED:
             rival = encoded(streamed)
     handicap = np.float64(tuning.RIVAL_HANDICAP)
     return {"plan": encoded(usual), "fresh_plan": fresh, "rival_plan": rival, "handicap": handicap}

@@ -36,8 +36,10 @@ def gains_by_whole_rows(block: Block, carving: Carving, width: int, side: Side, 
 
 def unzips_crowded_panels(block: Block, carving: Carving, width: int) -> bool:
     """Whether a sweep along the rows would read one cache set, and one down them write many."""
+    if not block.is_zip or width * carving.box.points() <= tuning.L2_CACHE:
+        return False
     down, along = (carving.next_loop(side, carving.span(side, width)) for side in boxes.SIDES)
-    if not (block.is_zip and down and along) or width * carving.box.points() <= tuning.L2_CACHE:
+    if not (down and along):
         return False
     is_crowded = along.read >= tuning.SCATTERED_STRETCHES and along.read % tuning.CROWDED_PANEL == 0
     rows = math.gcd(tuning.PAGE, down.write, *block.places("write"))
@@ -78,7 +80,9 @@ def _zipped_stretch(block: Block, carving: Carving, width: int, side: Side) -> i
     """A zip of a few lines takes half as many rows, if they would overfill a cache set."""
     lines = len(block.rows)
     stretch = min(tuning.SWEPT_STRETCH, tuning.MOST_ZIPPED_ROWS // lines * tuning.CACHE_LINE)
+    if lines >= tuning.SWEPT_ROWS:
+        return stretch
     trial = carving.copy()
     lengthen_stream(trial, width, boxes.OTHER_SIDE[side], stretch)
     is_crowded = boxes.crowding(boxes.offsets(trial.taken, side)) > tuning.CACHE_WAYS
-    return stretch // 2 if is_crowded and lines < tuning.SWEPT_ROWS else stretch
+    return stretch // 2 if is_crowded else stretch

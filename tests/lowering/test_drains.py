@@ -71,7 +71,8 @@ def test_only_a_plan_that_streams_on_intel_has_another_for_fresh_pages():
     def plans(rows, cpu):
         layout = layout_of(Spec((rows, 4096), (0, 1), (16, 16)))
         found = plan.call_attributes(layout, 4, True, cpu)
-        return [Kind(words[4]) for words in found.values() if words.size > 1]
+        del found["handicap"]  # The one attribute that is no plan.
+        return [Kind(words[4]) for words in found.values() if len(words)]
 
     assert plans(4096, PERMUTING) == [Kind.STREAM, Kind.RUN]
     assert plans(4096, STREAMING) == [Kind.STREAM]
