@@ -109,25 +109,28 @@ class Job {
   std::atomic<int64_t> unfinished_;
 };
 
+void RunAlone(const Plan& plan, const Buffers& buffers, const SimdLevel& simd) {
+  for (int64_t task = 0; task < plan.tasks; task += kMostTasksAtOnce) {
+    RunTasks(plan, buffers, simd, task, std::min(kMostTasksAtOnce, plan.tasks - task));
+  }
+  FinishStreams();
+}
+
 }  // namespace
 
 void Execute(const Plan& plan, const Buffers& buffers, int64_t result_bytes,
              const SimdLevel& simd, const Threads& threads) {
   if (plan.huge_pages) AskForHugePages(buffers.result, result_bytes);
   const int64_t workers = std::min(plan.workers, threads.count);
-  if (workers <= 1) {
-    for (int64_t task = 0; task < plan.tasks; task += kMostTasksAtOnce) {
-      RunTasks(plan, buffers, simd, task, std::min(kMostTasksAtOnce, plan.tasks - task));
+  threads.solo_race.Run(workers, result_bytes, [&](bool is_solo) {
+    if (is_solo) return RunAlone(plan, buffers, simd);
+    auto job = std::make_shared<Job>(plan, buffers, simd, workers);
+    for (int64_t worker = 1; worker < workers; ++worker) {
+      threads.schedule([job, worker] { job->Work(worker); });
     }
-    FinishStreams();
-    return;
-  }
-  auto job = std::make_shared<Job>(plan, buffers, simd, workers);
-  for (int64_t worker = 1; worker < workers; ++worker) {
-    threads.schedule([job, worker] { job->Work(worker); });
-  }
-  job->Work(0);
-  job->Wait();
+    job->Work(0);
+    job->Wait();
+  });
 }
 
 }  // namespace jaxpack

@@ -7,12 +7,14 @@
 
 #include "plan.h"
 #include "simd.h"
+#include "solo.h"
 
 namespace jaxpack {
 
 struct Threads {
   int64_t count;
   std::function<void(std::function<void()>)> schedule;
+  SoloRace& solo_race;
 };
 
 // Returns when the result is complete. The caller works too, and waits only for

@@ -58,11 +58,12 @@ ffi::Error Copy(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::RemainingArgs
   }
   const int64_t result_bytes = result->size_bytes();
   auto run = [&](Words words) {
-    const ParsedPlan& parsed =
+    ParsedPlan& parsed =
         CachedPlan(words.begin(), words.size(), operand.size_bytes(), result_bytes);
     if (parsed.error) return refuse(parsed.error);
     const Threads threads{parsed.plan.workers > 1 ? pool.num_threads() : 1,
-                          [&](std::function<void()> task) { pool.Schedule(std::move(task)); }};
+                          [&](std::function<void()> task) { pool.Schedule(std::move(task)); },
+                          parsed.solo_race};
     Execute(parsed.plan, buffers, result_bytes, SimdLevels()[simd_level], threads);
     return ffi::Error::Success();
   };
@@ -72,8 +73,10 @@ ffi::Error Copy(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::RemainingArgs
   if (fresh_plan.size() > 0 && IsUntouched(buffers.result, result_bytes)) return run(fresh_plan);
   if (rival_plan.size() == 0) return run(usual_plan);
   // Each op of an executable keeps its words in a place of its own.
-  return RunLeader(rival_plan.begin(), AttributeOrEmpty<double>(attributes, "handicap"),
-                   [&](bool is_rival) { return run(is_rival ? rival_plan : usual_plan); });
+  ffi::Error outcome;
+  RunLeader(rival_plan.begin(), AttributeOrEmpty<double>(attributes, "handicap"),
+            [&](bool is_rival) { outcome = run(is_rival ? rival_plan : usual_plan); });
+  return outcome;
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "plan.h"
+#include "solo.h"
 
 namespace jaxpack {
 
@@ -14,11 +15,12 @@ struct ParsedPlan {
   int64_t operand_bytes = -1, result_bytes = -1;
   Plan plan;
   const char* error = nullptr;
+  SoloRace solo_race;
 };
 
 // What ParsePlan makes of these arguments. It lasts until this thread's next call.
-inline const ParsedPlan& CachedPlan(const int64_t* words, size_t count, int64_t operand_bytes,
-                                    int64_t result_bytes) {
+inline ParsedPlan& CachedPlan(const int64_t* words, size_t count, int64_t operand_bytes,
+                              int64_t result_bytes) {
   constexpr size_t kEntries = 61;  // A prime, which spreads aligned addresses.
   thread_local ParsedPlan entries[kEntries];
   // An executable keeps its words in one place, but a later one may get that place.

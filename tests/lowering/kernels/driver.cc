@@ -61,8 +61,24 @@ bool IsCached(std::vector<int64_t>& words, int64_t operand_bytes, int64_t result
   return is_kept && heeds_sizes && heeds_words;
 }
 
+// Whether repeated calls of an op are run both with a helper and without.
+bool TriesOneThread() {
+  using namespace jaxpack;
+  Plan plan;
+  plan.workers = 2;
+  SoloRace race;
+  int helped = 0, calls = 0;
+  const Threads threads{2, [&](std::function<void()>) { ++helped; }, race};
+  while (helped == calls && calls < 1000) {
+    Execute(plan, {}, 0, SimdLevels()[0], threads);
+    ++calls;
+  }
+  return 0 < helped && helped < calls;
+}
+
 int main() {
   using namespace jaxpack;
+  if (!TriesOneThread()) return fputs("an op never left its helper out", stderr), 1;
   for (const SimdLevel& simd : SimdLevels()) printf("%s ", simd.name);
   puts("");
   std::vector<int64_t> words;
@@ -89,8 +105,9 @@ int main() {
         split.tasks = std::max<int64_t>(plan.tasks, workers > 1 ? 41 : 1);
         std::vector<std::thread> threads;
         auto start = [&](std::function<void()> task) { threads.emplace_back(task); };
-        Execute(split, buffers, result.size(), simd, {workers, start});
-        is_right &= result == expected;
+        SoloRace race;
+        Execute(split, buffers, result.size(), simd, {workers, start, race});
+        is_right &= result == expected && threads.size() + 1 == size_t(workers);
         for (std::thread& thread : threads) thread.join();
       }
     }

@@ -1,4 +1,4 @@
-"""The rules of `race.h`, on given costs. Each call is "u" by the usual plan or "R" by its rival."""
+"""The rules of `race.h`, on given costs. Each call is "u" in the usual way or "R" by its rival."""
 
 import os
 import shlex
@@ -9,9 +9,9 @@ import pytest
 pytestmark = pytest.mark.skipif("JAXPACK_DRIVER" not in os.environ, reason="run by .ci/kernels")
 
 
-def leaders(usual, rival):
+def leaders(usual, rival, *workers_and_bytes):
     costs = "".join(f"{a} {b}\n" for a, b in zip(usual, rival, strict=True))
-    command = shlex.split(os.environ["JAXPACK_DRIVER"] + "_race")
+    command = [*shlex.split(os.environ["JAXPACK_DRIVER"] + "_race"), *map(str, workers_and_bytes)]
     return subprocess.run(command, input=costs, capture_output=True, text=True, check=True).stdout
 
 
@@ -40,3 +40,30 @@ def test_the_rival_takes_over_within_a_heat_once_the_cache_is_lost():
 def test_the_usual_plan_comes_back_once_the_cache_is_free():
     found = leaders([2] * 20 + [1] * 200, [1.5] * 220)
     assert found == "uuuu" + "R" * 129 + "u" * 87
+
+
+@pytest.mark.parametrize("workers", [2, 8])
+def test_one_thread_gets_two_calls_now_and_then_while_helpers_save_time(workers):
+    found = leaders([10] * 266, [12] * 266, workers, 1 << 20)
+    assert found == "uuuuRR" + ("u" * 128 + "RR") * 2
+
+
+def test_one_thread_leads_for_longer_each_time_that_helpers_save_little():
+    found = leaders([10] * 376, [11] * 376, 2, 1 << 20)
+    assert found == "".join("uuuu" + "R" * lead for lead in (34, 66, 130, 130))
+
+
+def test_one_thread_is_not_judged_by_the_call_in_which_a_helper_still_spins():
+    assert leaders([10] * 20, [10] * 4 + [15] + [10] * 15, 2, 1 << 20) == "uuuu" + "R" * 16
+
+
+def test_one_thread_starts_with_a_short_lead_again_after_helpers_have_led():
+    helped = [10] * 38 + [4] * 128 + [10] * 50
+    found = leaders(helped, [5.5] * 216, 2, 1 << 20)
+    assert found == "uuuu" + "R" * 34 + "u" * 128 + "RRuuuu" + "R" * 34 + "uuuu" + "R" * 6
+
+
+def test_nothing_is_timed_for_one_worker_or_a_large_result():
+    assert leaders([1] * 9, [9] * 9, 1, 1 << 20) == "R" * 9
+    assert leaders([9] * 9, [1] * 9, 2, (4 << 20) + 1) == "u" * 9
+    assert leaders([9] * 9, [1] * 9, 2, 4 << 20) == "uuuuRRRRR"
