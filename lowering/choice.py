@@ -12,10 +12,11 @@ import jax
 
 from jaxpack._layout import Layout, format_shape
 from jaxpack.lowering import native, plan, tuning
+from jaxpack.lowering.cpu_loops import has_tiles
 from jaxpack.lowering.forms import Form, Site
 from jaxpack.lowering.fused_loops import fuses_badly
 from jaxpack.lowering.gpu.choice import why_not_pallas
-from jaxpack.lowering.loop_shapes import Loops
+from jaxpack.lowering.loop_shapes import Loops, ends_in_long_exact_factor
 from jaxpack.lowering.neighbours import Neighbours
 from jaxpack.lowering.portable import portable_form
 
@@ -149,6 +150,9 @@ def _keeps_up_in_cache(layout: Layout, dtype: Any, packs: bool, site: Site) -> b
         if packs and layout.pads and not site.cpu.has_avx512:
             return False  # Only AVX-512 has masked loads for elements this narrow.
         return bool((layout.packed_shape if packs else layout.shape)[-1] >= tuning.LONG_ROW)
+    if loops.is_run and ends_in_long_exact_factor(layout):
+        # An exact op would get XLA's small tiles. 8-bit floats have none, but are widened to pad.
+        return layout.pads if has_tiles(dtype) else not layout.pads
     is_small = math.prod(layout.packed_shape) <= tuning.MOST_INTERLEAVED_ELEMENTS
     return is_small and layout.pads and loops.interleaves
 

@@ -167,6 +167,12 @@ def innermost_factor(layout: Layout) -> Factor:
     return [factor for factor in layout.factors if factor.size != 1][-1]
 
 
+def ends_in_long_exact_factor(layout: Layout) -> bool:
+    """Whether XLA's own innermost loop is vectorised, and tests for no padding."""
+    last = innermost_factor(layout)
+    return last.size > tuning.LONGEST_UNROLLED and last.dim not in layout.padded_dims
+
+
 def moves_long_rows(layout: Layout) -> bool:
     """Whether the source's rows stay whole, and XLA's own loop moves them in vectors."""
     loops, row = Loops.of(layout, packs=True), layout.shape[-1]

@@ -10,7 +10,13 @@ from jaxpack.lowering import cpu_loops, tuning
 from jaxpack.lowering.blocks import LANE
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.forms import Form
-from jaxpack.lowering.loop_shapes import Loops, Nesting, innermost_factor, word_size
+from jaxpack.lowering.loop_shapes import (
+    Loops,
+    Nesting,
+    ends_in_long_exact_factor,
+    innermost_factor,
+    word_size,
+)
 from jaxpack.lowering.stablehlo import transposition
 
 
@@ -47,7 +53,7 @@ def _pack_of_runs(layout: Layout, loops: Loops, width: int) -> Form | None:
     if not _is_long_run(loops):
         return Form.ISOLATED_ROWS if _unrolls_runs(loops, width) else None
     if width < tuning.WORD:
-        gains = not _ends_in_long_exact_factor(layout)
+        gains = not ends_in_long_exact_factor(layout)
     else:  # XLA's own loop has masked loads for these, which cost more in a shorter run.
         gains = width == tuning.WORD and last.size <= tuning.LONGEST_MASKED_RUN
     return Form.ISOLATED_ROWS if loops.tested_dims and gains else None
@@ -182,12 +188,6 @@ def _unrolls_runs(loops: Loops, width: int) -> bool:
     if along.size > tuning.LONGEST_UNROLLED and along.ragged:
         return False  # LLVM would vectorise across the runs, and gather each element.
     return bool(loops.tested_dims) and width <= tuning.WORD
-
-
-def _ends_in_long_exact_factor(layout: Layout) -> bool:
-    """Whether XLA's own innermost loop is vectorised, and tests for no padding."""
-    last = innermost_factor(layout)
-    return last.size > tuning.LONGEST_UNROLLED and last.dim not in layout.padded_dims
 
 
 def _ends_in_few_channels(layout: Layout) -> bool:

@@ -41,7 +41,10 @@ void RunTasks(const Plan& plan, const Buffers& buffers, const SimdLevel& simd, i
               int64_t count) {
   for (const Part& part : plan.parts) {
     const Nest& nest = part.nest;
-    auto cut = [&](int64_t at) -> int64_t { return Wide{nest.blocks} * at / plan.tasks; };
+    auto cut = [&](int64_t at) -> int64_t {
+      if (at == 0 || at == plan.tasks) return at ? nest.blocks : 0;  // Wide division is a call.
+      return Wide{nest.blocks} * at / plan.tasks;
+    };
     const int64_t begin = cut(first), end = cut(first + count);
     if (begin == end) continue;
     if (nest.kind == kRelay) {

@@ -68,6 +68,8 @@ ffi::Error Copy(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::RemainingArgs
     return ffi::Error::Success();
   };
   const auto usual_plan = AttributeOrEmpty<Words>(attributes, "plan");
+  // Each look-up adds 1% to the call of a small array.
+  if (attributes.size() == 1) return run(usual_plan);
   const auto fresh_plan = AttributeOrEmpty<Words>(attributes, "fresh_plan");
   const auto rival_plan = AttributeOrEmpty<Words>(attributes, "rival_plan");
   if (fresh_plan.size() > 0 && IsUntouched(buffers.result, result_bytes)) return run(fresh_plan);

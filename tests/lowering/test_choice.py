@@ -76,6 +76,12 @@ class AutoTest(parameterized.TestCase):
         ("ragged_interleave", (231, 128), np.uint8, (0, 8), 0),
         ("longer_ragged_interleave", (431, 128), np.uint8, (0, 8), 1),
         ("exact_interleave", (232, 128), np.uint8, (0, 8), 1),
+        ("ragged_tiles_of_long_runs", (61, 1024), np.float16, ((0, 1), (14, 128)), 0),
+        ("ragged_tiles_of_shorter_runs", (61, 1024), np.float16, ((0, 1), (14, 64)), 1),
+        ("tiles_of_ragged_long_runs", (61, 1000), np.float16, ((0, 1), (14, 128)), 1),
+        ("exact_tiles_of_long_runs", (56, 1024), np.float16, ((0, 1), (14, 128)), 1),
+        ("the_same_of_8_bit_floats", (56, 1024), jnp.float8_e5m2, ((0, 1), (14, 128)), 0),
+        ("those_when_ragged", (61, 1024), jnp.float8_e5m2, ((0, 1), (14, 128)), 1),
     )
     @mock.patch.object(native, "cpu", lambda: Cpu(narrowest_permute=1))
     def test_in_the_cache_the_kernel_replaces_only_slow_loops(self, shape, dtype, layout, calls):

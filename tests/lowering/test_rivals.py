@@ -1,6 +1,8 @@
 """Streaming plans that the handler may take in place of the usual ones."""
 
 import concurrent.futures
+import re
+from unittest import mock
 
 import jax
 import numpy as np
@@ -116,3 +118,17 @@ def test_threads_share_a_race():
     winning()
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert np.mean(list(pool.map(winning, range(1000)))) > 0.75
+
+
+@needs_native
+def test_a_call_with_one_plan_has_no_other_attribute_for_the_handler_to_look_up():
+    lowered = jax.jit(lambda x: jaxpack.pack(x, 0, 4, strategy="native")).lower(np.zeros((8, 8)))
+    assert re.findall(r"(\w*plan|handicap) =", lowered.as_text()) == ["plan"]
+
+
+@needs_native
+@mock.patch.object(native, "cpu", lambda: AMD_AVX2)
+def test_a_call_with_a_rival_carries_it():
+    x = jax.ShapeDtypeStruct((640, 4096), np.float32)
+    lowered = jax.jit(lambda x: jaxpack.pack(x, (0, 1), (16, 16))).lower(x)
+    assert {"rival_plan", "handicap"} < set(re.findall(r"(\w+) =", lowered.as_text()))
