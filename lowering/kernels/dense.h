@@ -56,8 +56,10 @@ MoveBlocks ChooseDensePass(const Nest& nest) {
   constexpr int kSets = Rows % kPerLane ? 1 : Rows / kPerLane;
   // Only AVX2 gains by pieces of a whole line, which its tabled passes would store in halves.
   constexpr bool kHasLines = Rows * Width == kCacheLine && kLanes == 2;
-  if constexpr (Rows * Width >= kCacheLine && !kHasLines && Width < kLane) {
-    return nullptr;  // A table costs little beside pieces this long.
+  // A table costs little beside longer pieces, unless AVX2 stores them after only one shuffle.
+  constexpr bool kStoresAtOnce = Interleave && Width == 8 && kLanes == 2;
+  if constexpr (Rows * Width >= kCacheLine && !kHasLines && !kStoresAtOnce && Width < kLane) {
+    return nullptr;
   } else if constexpr (kLanes == 4 && Rows % kLanes) {
     return Narrower(nest);
   } else {
@@ -79,11 +81,20 @@ MoveBlocks ChooseDenseAmong(const Nest& nest) {
   return nullptr;
 }
 
-// Null if no such kernel fits. These are the heights of matmul panels and channel blocks.
+// Null if no such kernel fits.
 template <bool Interleave, int Width>
 MoveBlocks ChooseDense(const Nest& nest) {
   if (!nest.has_dense_pieces) return nullptr;
-  return ChooseDenseAmong<Interleave, Width, 2, 3, 4, 6, 8, 12, 14, 16>(nest);
+  if constexpr (Width == kLane) {
+    // Passes of four rows would overlap these, or be too short for their tables.
+    return ChooseDenseAmong<Interleave, Width, 2, 3, 5, 6, 7>(nest);
+  } else {
+    if constexpr (Interleave) {  // Loading these from a table's places costs nothing.
+      if (const MoveBlocks odd = ChooseDenseAmong<true, Width, 5, 7, 9>(nest)) return odd;
+    }
+    // The heights of matmul panels and channel blocks.
+    return ChooseDenseAmong<Interleave, Width, 2, 3, 4, 6, 8, 12, 14, 16>(nest);
+  }
 }
 
 }  // namespace

@@ -141,9 +141,7 @@ MoveBlocks ChooseTall(const Nest& nest) {
 template <bool Interleave>
 MoveBlocks ChooseLanes(const Nest& nest) {
   if constexpr (kWidestVector < kCacheLine) {
-    // Passes of four rows would overlap these, or be too short for their tables.
-    const MoveBlocks dense = ChooseDenseAmong<Interleave, kLane, 2, 3, 5, 6, 7>(nest);
-    if (dense && nest.has_dense_pieces) return dense;
+    if (const MoveBlocks dense = ChooseDense<Interleave, kLane>(nest)) return dense;
   }
   if (nest.rows.size >= 4) {
     using FourRows = VectorPass<Interleave, kLane, 1, kWidestVector, 4>;

@@ -111,6 +111,26 @@ def test_pieces_that_lie_end_to_end_get_a_kernel_of_their_own(dtype, rows):
     assert differing == [levels, levels]
 
 
+@pytest.mark.parametrize(
+    ("width", "rows"), [*itertools.product([1, 2, 4, 8], [5, 7, 9]), (8, 12), (8, 14), (8, 16)]
+)
+def test_odd_and_long_columns_need_no_table_only_when_they_are_stored(width, rows):
+    both = plain_records(f"u{width}", *[Spec((rows, 128), (0,), (rows,))] * 2)
+    assert verdicts(both) == {"right"}
+    for words, *_ in both[2:]:
+        # Lanes in reverse are as regular for every other kernel.
+        lanes = words[15 + rows :][: words[14 + rows]].reshape(-1, min(rows, 16 // width))
+        lanes[:] = lanes[::-1]
+    levels, differing = levels_with_different_kernels(both)
+    is_long = rows * width > 64
+    expected = [
+        level
+        for level in levels
+        if not is_long or level == "avx2" or (rows % 2 and level.startswith("avx512"))
+    ]
+    assert differing == [expected, []]
+
+
 @pytest.mark.parametrize("rows", [2, 3, 5, 6, 7])
 def test_a_few_rows_of_whole_lanes_get_a_kernel_of_their_own_without_avx512(rows):
     both = plain_records("u8", *[Spec((rows, 66), (0, 1), (rows, 2))] * 2)
