@@ -229,7 +229,7 @@ SPREAD_ROWS = (256, 1024)
 
 # Threads and pages.
 
-# Waking a thread costs about as much as copying this.
+# A helper that is awake pays from here. One that sleeps needs more; see kernels/solo.h.
 BYTES_PER_WORKER = 128 << 10
 # Small enough to even out the threads. While many are left, a thread takes several at once.
 TASK = 64 << 10

@@ -84,6 +84,8 @@ class Job {
     unfinished_ -= finished;
   }
 
+  bool HasTasksFor(size_t worker) const { return ranges_[worker].unclaimed > 0; }
+
   void Wait() const {
     for (int64_t looks = 0; unfinished_ > 0; ++looks) {
       if (looks > kLooksBeforeYielding) std::this_thread::yield();
@@ -129,7 +131,8 @@ void Execute(const Plan& plan, const Buffers& buffers, int64_t result_bytes,
     if (is_solo) return RunAlone(plan, buffers, simd);
     auto job = std::make_shared<Job>(plan, buffers, simd, workers);
     for (int64_t worker = 1; worker < workers; ++worker) {
-      threads.schedule([job, worker] { job->Work(worker); });
+      // Waking helpers is so slow that the first few may do the work of the rest meanwhile.
+      if (job->HasTasksFor(worker)) threads.schedule([job, worker] { job->Work(worker); });
     }
     job->Work(0);
     job->Wait();

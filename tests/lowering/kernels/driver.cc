@@ -64,8 +64,7 @@ bool IsCached(std::vector<int64_t>& words, int64_t operand_bytes, int64_t result
 // Whether repeated calls of an op are run both with a helper and without.
 bool TriesOneThread() {
   using namespace jaxpack;
-  Plan plan;
-  plan.workers = 2;
+  const Plan plan{{}, 2, 2};
   SoloRace race;
   int helped = 0, calls = 0;
   const Threads threads{2, [&](std::function<void()>) { ++helped; }, race};
@@ -76,9 +75,24 @@ bool TriesOneThread() {
   return 0 < helped && helped < calls;
 }
 
+// How many of seven helpers are woken, if each does all that it can at once, or nothing.
+int HelpersWoken(bool are_quick) {
+  using namespace jaxpack;
+  SoloRace race;
+  int woken = 0;
+  auto wake = [&](std::function<void()> task) {
+    ++woken;
+    if (are_quick) task();
+  };
+  Execute({{}, 8, 16}, {}, 0, SimdLevels()[0], {8, wake, race});
+  return woken;
+}
+
 int main() {
   using namespace jaxpack;
   if (!TriesOneThread()) return fputs("an op never left its helper out", stderr), 1;
+  if (HelpersWoken(true) != 1) return fputs("helpers were woken for no work", stderr), 1;
+  if (HelpersWoken(false) != 7) return fputs("helpers were left asleep", stderr), 1;
   for (const SimdLevel& simd : SimdLevels()) printf("%s ", simd.name);
   puts("");
   std::vector<int64_t> words;
@@ -107,7 +121,7 @@ int main() {
         auto start = [&](std::function<void()> task) { threads.emplace_back(task); };
         SoloRace race;
         Execute(split, buffers, result.size(), simd, {workers, start, race});
-        is_right &= result == expected && threads.size() + 1 == size_t(workers);
+        is_right &= result == expected && threads.empty() == (workers == 1);
         for (std::thread& thread : threads) thread.join();
       }
     }

@@ -85,6 +85,19 @@ def levels_with_different_kernels(four_records):
     ]
 
 
+def pieces_of(words):
+    """The table of the first nest."""
+    count = 14 + words[13]
+    return words[count + 1 :][: words[count]]
+
+
+def reverse_columns(network_records):
+    """They stay as regular, but no kernel for dense pieces takes them."""
+    for words, *_ in network_records:
+        pieces = pieces_of(words)
+        pieces[:] = pieces.max() - pieces
+
+
 def test_random_layouts_write_every_byte_rightly():
     assert verdicts(records(cases(1, 120))) == {"right"}
     with without_zips():
@@ -105,7 +118,7 @@ def test_every_zip_writes_every_byte_rightly():
 def test_pieces_that_lie_end_to_end_get_a_kernel_of_their_own(dtype, rows):
     both = plain_records(dtype, *[Spec((rows, 128), (0,), (rows,))] * 2)
     for words, *_ in both[2:]:
-        pieces = words[15 + rows :]
+        pieces = pieces_of(words)
         pieces[[0, 1]] = pieces[[1, 0]]
     levels, differing = levels_with_different_kernels(both)
     assert differing == [levels, levels]
@@ -119,7 +132,7 @@ def test_odd_and_long_columns_need_no_table_only_when_they_are_stored(width, row
     assert verdicts(both) == {"right"}
     for words, *_ in both[2:]:
         # Lanes in reverse are as regular for every other kernel.
-        lanes = words[15 + rows :][: words[14 + rows]].reshape(-1, min(rows, 16 // width))
+        lanes = pieces_of(words).reshape(-1, min(rows, 16 // width))
         lanes[:] = lanes[::-1]
     levels, differing = levels_with_different_kernels(both)
     is_long = rows * width > 64
@@ -137,7 +150,7 @@ def test_a_few_rows_of_whole_lanes_get_a_kernel_of_their_own_without_avx512(rows
     assert verdicts(both) == {"right"}
     for words, *_ in both[2:]:
         assert (words[5], words[13]) == (16, rows)
-        pieces = words[15 + rows :]
+        pieces = pieces_of(words)
         pieces[[0, 1]] = pieces[[1, 0]]
     levels, differing = levels_with_different_kernels(both)
     # AVX-512 hands fewer than four rows to AVX2.
@@ -179,7 +192,7 @@ def test_shuffles_whose_tables_fit_in_registers_get_a_kernel_of_their_own():
 def test_scattered_pieces_that_lie_in_pairs_move_as_whole_vectors_of_avx2(dtype, columns, rows):
     both = plain_records(dtype, *[Spec((2 * rows, 256), (1, 0), (columns, rows), (1, 0))] * 2)
     for words, *_ in both[2:]:
-        pieces = words[15 + rows :]
+        pieces = pieces_of(words)
         pieces[[0, 1]] = pieces[[1, 0]]
     levels, differing = levels_with_different_kernels(both)
     assert differing == [[level for level in levels if level == "avx2"]] * 2
@@ -189,7 +202,7 @@ def test_scattered_pieces_that_lie_in_pairs_move_as_whole_vectors_of_avx2(dtype,
 def test_dense_pieces_of_one_line_get_a_kernel_of_their_own_with_avx2(dtype, rows):
     both = plain_records(dtype, *[Spec((rows, 80), (0,), (rows,))] * 2)
     for words, *_ in both[2:]:
-        pieces = words[15 + rows :]
+        pieces = pieces_of(words)
         pieces[[0, 1]] = pieces[[1, 0]]
     levels, differing = levels_with_different_kernels(both)
     assert differing == [[level for level in levels if level == "avx2"]] * 2
@@ -206,6 +219,7 @@ def test_columns_of_whole_vectors_are_moved_in_squares(dtype, rows):
 def test_uneven_columns_of_more_than_three_lanes_move_in_halves_with_avx512(dtype):
     counts = (column // np.dtype(dtype).itemsize for column in (72, 40))
     both = plain_records(dtype, *(Spec((rows, 129), (0,), (rows,)) for rows in counts))
+    reverse_columns(both)
     levels, differing = levels_with_different_kernels(both)
     assert differing == [[level for level in levels if level.startswith("avx512")]] * 2
 
@@ -228,6 +242,7 @@ def test_passes_that_are_all_alike_get_a_kernel_of_their_own_with_avx2(dtype, ro
     columns = 160 // np.dtype(dtype).itemsize + 1
     both = plain_records(dtype, *[Spec((rows, columns), (0,), (rows,))] * 2)
     assert verdicts(both) == {"right"}
+    reverse_columns(both)
     for words, *_ in both[2:]:
         last_row = 13 + words[13]
         words[[last_row - 1, last_row]] = words[[last_row, last_row - 1]]
