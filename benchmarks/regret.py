@@ -23,6 +23,7 @@ _SEED = flags.DEFINE_integer("seed", 0, "Seeds the layouts.")
 _COUNT = flags.DEFINE_integer("count", 100, "How many layouts.", lower_bound=1)
 _ROUNDS = flags.DEFINE_integer("rounds", 11, "Timing rounds.", lower_bound=1)
 _REAL = flags.DEFINE_bool("real", False, "Draw only the kinds of layout that models use.")
+_PAUSE = flags.DEFINE_float("pause", 0, "Microseconds of other work before a call.", lower_bound=0)
 
 
 def main(argv: Sequence[str]) -> None:
@@ -76,7 +77,8 @@ def _measure(case: Case, op: str) -> dict[str, float]:
         call = calls.setdefault(programs[name], jitted_call(contender, operand))
         if not jnp.array_equal(call(), expected):
             raise AssertionError(f"{name} gives a wrong {op} of {case.name}")
-    seconds = interleaved(calls, machine.rounds_for(case.packed_bytes, _ROUNDS.value))
+    rounds = machine.rounds_for(case.packed_bytes, _ROUNDS.value)
+    seconds = interleaved(calls, rounds, pause=_PAUSE.value * 1e-6)
     return {"copy": seconds["copy"]} | {s: seconds[text] for s, text in programs.items()}
 
 
