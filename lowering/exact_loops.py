@@ -18,9 +18,10 @@ def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> 
         return _run(loops, dtype, packs, cpu)
     if not (packs or cpu.has_avx512) and _parts_vnni_groups(loops, dtype.itemsize):
         size, width = loops.last.size, dtype.itemsize
-        shortest = tuning.SHORTEST_JOINED_VNNI_ROW if width < tuning.WORD else tuning.FEWEST_PAIRS
-        if size >= shortest:
+        if size >= tuning.SHORTEST_JOINED_VNNI_ROW:
             return Form.ISOLATED_JOINED if width > 1 else None
+        if size == tuning.FEWEST_PAIRS and width == tuning.WORD:
+            return Form.ISOLATED_ROWS
         if size == tuning.TILE_SIDE and width == 2:
             return None  # Each row is one side of XLA's tile.
     form = _transpose(loops, dtype, cpu)

@@ -48,7 +48,9 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool, cpu: Cpu) -> Form | No
     loops = Loops.of(layout, packs)
     if len(loops.axes) < 2 or dtype.kind in "bc":
         return None if layout.pads else Form.ISOLATED
-    if loops.is_run and _sweeps_too_many_pages(loops, dtype.itemsize, cpu):
+    # XLA's own loop has no tiles for a pack that pads, and without masks it is the slower one.
+    ignores_pages = packs and layout.pads and not cpu.has_avx512
+    if loops.is_run and not ignores_pages and _sweeps_too_many_pages(loops, dtype.itemsize, cpu):
         return None
     rules = ragged_loops if layout.pads else exact_loops
     return rules.fastest(layout, loops, dtype, packs, cpu)

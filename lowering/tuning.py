@@ -258,7 +258,7 @@ FEWEST_PAIRS = 16
 UNROLLED_ROWS = 4
 # LLVM unrolls two loops that are joined into one of up to this many elements.
 LONGEST_JOINED = 80
-# From this length, LLVM parts the narrow elements of a VNNI tile faster in one loop than in two.
+# From this length, LLVM parts the elements of a VNNI tile faster in one loop than in two.
 SHORTEST_JOINED_VNNI_ROW = 32
 # Short runs in a row of fewer elements leave too many of XLA's tiles partial.
 SHORTEST_TILED_ROW = 384

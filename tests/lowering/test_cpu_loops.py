@@ -95,7 +95,8 @@ def fusion_shapes(spec, packs):
         (PIXEL_PAIRS, "uint8", AMD, (ROWS, ROWS)),
         (PAIRS, "bfloat16", AVX2, (ROWS, ROWS)),
         (QUADS, "int8", AVX2, (ROWS, PLAIN)),
-        (PAIRS, "float32", AVX2, (ROWS, JOINED)),
+        (PAIRS, "float32", AVX2, (ROWS, ROWS)),
+        (Spec((512, 768), (1, 0), (32, 2), (1, 0)), "float32", AVX2, (ROWS, JOINED)),
         (PAIRS, "float32", INTEL, (ROWS, PLAIN)),
         (Spec((512, 768), (1, 0), (32, 2), (1, 0)), "bfloat16", AVX2, (ROWS, JOINED)),
         (Spec((512, 768), (1, 0), (8, 2), (1, 0)), "bfloat16", AVX2, (PLAIN, PLAIN)),
@@ -171,6 +172,8 @@ def fusion_shapes(spec, packs):
         (Spec((8, 16, 64, 45), (2, 3), (2, 2)), "float16", AMD, (JOINED, PLAIN)),
         (Spec((8, 16, 64, 45), (2, 3), (2, 2)), "float8_e5m2", AMD, (JOINED, Form.WORDS)),
         (Spec((2048, 1024), (1, 0), (8, 1), (1, 0)), "float32", AVX2, (PLAIN, ROWS)),
+        (Spec((2048, 1025), (1, 0), (6, 1), (1, 0)), "float32", AVX2, (ROWS, PLAIN)),
+        (Spec((2048, 1025), (1, 0), (6, 1), (1, 0)), "float32", INTEL, (PLAIN, PLAIN)),
         (Spec((512, 512), (0, 1), (8, 8)), "float8_e5m2", AVX2, (ROWS, ROWS)),
         (Spec((256, 640), (0, 1), (8, 24)), "bfloat16", AVX2, (ROWS, ROWS)),  # It divides.
         (Spec((256, 640), (0, 1), (8, 12)), "bfloat16", AVX2, (ROWS, UNROLLED)),
