@@ -17,7 +17,7 @@ namespace jaxpack {
 class Race {
  public:
   // The rival need not fill the L3 cache first, so its `trial` calls can show that it is slower.
-  // It leads for `first_lead` calls, and twice as long each time that it wins again.
+  // It leads for `first_lead` calls, and twice as long after each win in a row.
   explicit Race(int trial = 1, int first_lead = kLongestLead)
       : trial_(trial), first_lead_(first_lead), rival_lead_(first_lead) {}
 
@@ -30,7 +30,8 @@ class Race {
     best_ = std::min(best_, cost);
     if (steady_calls_ < kPatience && !(was_rival && calls_ == trial_)) return;
     const bool is_stale = calls_ >= (was_rival ? rival_lead_ : kLongestLead);
-    if (is_stale) rival_lead_ = was_rival ? std::min(2 * rival_lead_, kLongestLead) : first_lead_;
+    if (best_ <= to_beat_ && !was_rival) rival_lead_ = first_lead_;
+    if (is_stale && was_rival) rival_lead_ = std::min(2 * rival_lead_, kLongestLead);
     if (best_ > to_beat_ || is_stale) {
       rival_leads_ = !rival_leads_;
       to_beat_ = best_;

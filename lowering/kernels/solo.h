@@ -18,20 +18,20 @@ class SoloRace {
   // Calls run(is_solo).
   template <typename Clock = std::chrono::steady_clock, typename F>
   void Run(int64_t workers, int64_t result_bytes, F run) {
-    if (workers < 2 || result_bytes > kLargestResult) return run(workers < 2);
+    if (workers < 2 || result_bytes >= kLargeResult) return run(workers < 2);
     const bool is_solo = race_.rival_leads();
     race_.Record(is_solo, CostOf<Clock>(is_solo, kHandicap, run));
   }
 
  private:
-  // Beside a larger one, those delays are small.
-  static constexpr int64_t kLargestResult = 4 << 20;
+  // From here those delays are small, and a wrong choice costs more than they do.
+  static constexpr int64_t kLargeResult = 1 << 20;
   // Helpers that save less do not repay the delay after the call.
   static constexpr double kHandicap = 0.85;
   // During the first, a helper still spins, and holds some of the lines.
   static constexpr int kTrialCalls = 2;
-  // Short, because one slow heat of the helpers is enough to win it.
-  static constexpr int kFirstLead = 32;
+  // One heat of the helpers on cold caches is enough to win it, so it ends with the trial.
+  static constexpr int kFirstLead = kTrialCalls;
 
   Race race_{kTrialCalls, kFirstLead};
 };

@@ -42,28 +42,32 @@ def test_the_usual_plan_comes_back_once_the_cache_is_free():
     assert found == "uuuu" + "R" * 129 + "u" * 87
 
 
+SMALL = (1 << 20) - 1
+
+
 @pytest.mark.parametrize("workers", [2, 8])
 def test_one_thread_gets_two_calls_now_and_then_while_helpers_save_time(workers):
-    found = leaders([10] * 266, [12] * 266, workers, 1 << 20)
+    found = leaders([10] * 266, [12] * 266, workers, SMALL)
     assert found == "uuuuRR" + ("u" * 128 + "RR") * 2
 
 
 def test_one_thread_leads_for_longer_each_time_that_helpers_save_little():
-    found = leaders([10] * 376, [11] * 376, 2, 1 << 20)
-    assert found == "".join("uuuu" + "R" * lead for lead in (34, 66, 130, 130))
+    expected = "".join("uuuu" + "R" * lead for lead in (2, 6, 10, 18, 34, 66, 130, 130))
+    assert leaders([10] * len(expected), [11] * len(expected), 2, SMALL) == expected
 
 
 def test_one_thread_is_not_judged_by_the_call_in_which_a_helper_still_spins():
-    assert leaders([10] * 20, [10] * 4 + [15] + [10] * 15, 2, 1 << 20) == "uuuu" + "R" * 16
+    found = leaders([10] * 16, [10] * 4 + [15] + [10] * 11, 2, SMALL)
+    assert found == "uuuuRRuuuuRRRRRR"
 
 
-def test_one_thread_starts_with_a_short_lead_again_after_helpers_have_led():
-    helped = [10] * 38 + [4] * 128 + [10] * 50
-    found = leaders(helped, [5.5] * 216, 2, 1 << 20)
-    assert found == "uuuu" + "R" * 34 + "u" * 128 + "RRuuuu" + "R" * 34 + "uuuu" + "R" * 6
+def test_a_slow_heat_of_the_helpers_loses_them_only_two_calls_each_time():
+    cold_then_warm = ([30] * 4 + [10] * 18) * 5
+    found = leaders(cold_then_warm, [15] * 110, 2, SMALL)
+    assert found == ("uuuuRR" + "u" * 16) * 5
 
 
 def test_nothing_is_timed_for_one_worker_or_a_large_result():
-    assert leaders([1] * 9, [9] * 9, 1, 1 << 20) == "R" * 9
-    assert leaders([9] * 9, [1] * 9, 2, (4 << 20) + 1) == "u" * 9
-    assert leaders([9] * 9, [1] * 9, 2, 4 << 20) == "uuuuRRRRR"
+    assert leaders([1] * 9, [9] * 9, 1, SMALL) == "R" * 9
+    assert leaders([9] * 9, [1] * 9, 2, SMALL + 1) == "u" * 9
+    assert leaders([9] * 9, [1] * 9, 2, SMALL) == "uuuuRRuuu"
