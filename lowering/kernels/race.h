@@ -1,4 +1,4 @@
-// Choosing between the usual way to run an op and a rival, by timing the calls that are made anyway.
+// Choosing between an op's usual way and a rival, by timing the calls that are made anyway.
 //
 // It settles what no size tells, because it depends on other programs and other machines.
 
