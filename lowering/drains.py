@@ -91,7 +91,7 @@ def _relayed(
         tile = relays.wide_tile(boxes.merged(box), width)
     else:
         size = tuning.STREAMED_RELAY if streams else tuning.RELAY
-        least_runs = tuning.STREAMED_RELAY_RUNS if streams and cpu.is_older_amd else (0, 0)
+        least_runs = tuning.STREAMED_RELAY_RUNS if streams and cpu.is_amd else (0, 0)
         tile = relays.tile(boxes.merged(box), width, size, least_runs)
     fits = relays.fits(tile, width)
     if box.has_padding and not (fits and _reads_whole_lines(tile, width)):

@@ -76,7 +76,7 @@ def _stays_in_cache(block: Block, side: Side) -> bool:
     return boxes.crowding(block.places(side)) <= tuning.CACHE_WAYS
 
 
-def prefetch_leap(nest: Nest, cpu: Cpu) -> tuple[int, int]:
+def prefetch_leap(nest: Nest, moved: int, cpu: Cpu) -> tuple[int, int]:
     """Where the block to prefetch is: the index of a loop, and how many steps along it.
 
     Past that loop's end, the kernel counts on from where the loop starts again.
@@ -85,7 +85,7 @@ def prefetch_leap(nest: Nest, cpu: Cpu) -> tuple[int, int]:
         along = nest.loops[1]
         leap = max(1, 2 * tuning.CACHE_LINE // min(along.read, along.write))
         return 1, min(leap, along.size - 1)
-    steps = -(-_prefetch_distance(nest, cpu) // nest.block_bytes)
+    steps = -(-_prefetch_distance(nest, moved, cpu) // nest.block_bytes)
     for level, loop in enumerate(nest.loops):
         # A smaller move would name a cache line that is already in use.
         stride = max(1, min(loop.read or loop.write, loop.write))
@@ -96,10 +96,10 @@ def prefetch_leap(nest: Nest, cpu: Cpu) -> tuple[int, int]:
     return 0, 0
 
 
-def _prefetch_distance(nest: Nest, cpu: Cpu) -> int:
+def _prefetch_distance(nest: Nest, moved: int, cpu: Cpu) -> int:
     if nest.block.is_zip and not cpu.has_avx512:
         return tuning.ZIP_PREFETCH_DISTANCE
-    if nest.moved > tuning.LARGEST_CACHED_RESULT:
+    if moved > tuning.LARGEST_CACHED_RESULT:
         if cpu.is_older_amd and not nest.block.is_streamed:
             return tuning.OLDER_AMD_MEMORY_PREFETCH_DISTANCE
         return tuning.MEMORY_PREFETCH_DISTANCE

@@ -14,13 +14,14 @@ from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.cpu import Cpu
 from jaxpack.lowering.drains import drained_nests
+from jaxpack.lowering.halves import half_streamed_nests
 from jaxpack.lowering.hints import Hint, hints_for, prefetch_leap, prefetched_sides
 from jaxpack.lowering.nests import Nest, in_step, total_cycles
 from jaxpack.lowering.row_shuffles import row_shuffles
 from jaxpack.lowering.section_lists import faster_lists
 from jaxpack.lowering.section_relays import faster_sections
 from jaxpack.lowering.stalls import cycles_with_stalls, sharing_stalls
-from jaxpack.lowering.streaming import UNCACHED, may_race, repays_streaming
+from jaxpack.lowering.streaming import UNCACHED, may_race, repays_streaming, repays_streaming_half
 
 _FORMAT = 2  # kFormat in kernels/plan.cc.
 
@@ -85,9 +86,12 @@ def nests(
     if 0 in layout.packed_shape:
         return ()
     footprint = bytes_touched(layout, width) if may_stream else 0
-    if may_stream and not repays_streaming(footprint, cpu):
-        return nests(layout, width, packs, cpu, False)  # The same plan, which may be cached.
-    return _planned(layout, width, packs, cpu, footprint)
+    if not may_stream or repays_streaming(footprint, cpu):
+        return _planned(layout, width, packs, cpu, footprint)
+    halved = repays_streaming_half(footprint, cpu) and half_streamed_nests(
+        _boxes(layout, width, packs), width, packs, cpu
+    )
+    return tuple(halved or nests(layout, width, packs, cpu, False))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -100,7 +104,7 @@ def _planned(
     layout: Layout, width: int, packs: bool, cpu: Cpu, footprint: float
 ) -> tuple[Nest, ...]:
     moved = width * math.prod(layout.packed_shape)
-    parts = list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
+    parts = _boxes(layout, width, packs)
     found = [n for box in reversed(parts) for n in drained_nests(box, width, packs, cpu, footprint)]
     if moved >= tuning.RELAY:
         sharing = sum(sharing_stalls(box, width) for box in parts)
@@ -113,11 +117,15 @@ def _planned(
     return tuple(in_step(found))
 
 
+def _boxes(layout: Layout, width: int, packs: bool) -> list[boxes.Box]:
+    return list((boxes.pack_boxes if packs else boxes.unpack_boxes)(layout, width))
+
+
 def _words(nest: Nest, moved: int, cpu: Cpu, is_leg: bool = False) -> Iterator[int]:
     block = nest.block
     prefetched = prefetched_sides(block, moved, cpu, is_leg or bool(nest.legs))
     # A leg prefetches by its relay's leap.
-    level, leap = prefetch_leap(nest, cpu) if prefetched and not is_leg else (0, 0)
+    level, leap = prefetch_leap(nest, moved, cpu) if prefetched and not is_leg else (0, 0)
     side_of_lines = Hint.WRITES if block.kind is Kind.INTERLEAVE else Hint.READS
     yield from (block.kind, block.width, block.length, block.tail)
     yield from (hints_for(block, is_leg, cpu) | prefetched, nest.read, nest.write)

@@ -6,7 +6,7 @@ import math
 
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import Block, Kind
-from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.cpu import ZEN_5, Cpu
 
 UNCACHED = math.inf  # A footprint for which all blocks stream that can.
 
@@ -14,6 +14,11 @@ UNCACHED = math.inf  # A footprint for which all blocks stream that can.
 def repays_streaming(footprint: float, cpu: Cpu) -> bool:
     """Whether any block of such an op could."""
     return (cpu.is_amd or cpu.is_newer_intel) and footprint >= tuning.L3_CACHE
+
+
+def repays_streaming_half(footprint: float, cpu: Cpu) -> bool:
+    """For an op that would just fit the cache, if nothing else did."""
+    return cpu.amd_family >= ZEN_5 and footprint >= tuning.HALF_STREAMED_SHARE * tuning.L3_CACHE
 
 
 def should_stream(block: Block, cpu: Cpu, footprint: float) -> bool:

@@ -135,6 +135,8 @@ SHORTEST_UNALIGNED_STREAM = 512
 SHORTEST_DIRECT_STREAM = 256
 # Streamed lines reach memory faster in fours than one by one.
 STREAMED_STRETCH = 256
+# From this share of the L3 cache, Zen 5 loses so many lines that half the result should stream.
+HALF_STREAMED_SHARE = 0.7
 # Zen 3 keeps most of its lines until the L3 cache is outgrown this many times.
 OLDER_AMD_OVERFLOW = 1.3
 # On Intel's cores a relay pays only from here.
@@ -153,7 +155,7 @@ STREAMING_GAIN = 0.12
 MOST_THRASHING_CYCLES = 0.3
 # Small enough for one tile's stores to drain while the next is read.
 STREAMED_RELAY = 12 << 10
-# What it reads and writes in a row on Zen 3, which fetches shorter reads from memory slowly.
+# What it reads and writes in a row on AMD's cores, which fetch shorter reads from memory slowly.
 STREAMED_RELAY_RUNS = (512, 1024)
 # With more of its written lines in one cache set, a block is slower than a relay. Rows
 # bear more than pieces, because a pass writes only a few of them.

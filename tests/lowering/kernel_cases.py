@@ -168,6 +168,11 @@ def without_zips():
     )
 
 
+def without_halves():
+    """Shows what Zen 5 does with an array of 12 MB where it does not stream."""
+    return _planning_with(mock.patch.object(plan, "half_streamed_nests", return_value=None))
+
+
 def without_lists():
     return _planning_with(mock.patch.object(plan, "faster_lists", return_value=None))
 

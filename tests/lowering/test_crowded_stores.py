@@ -18,6 +18,7 @@ from tests.lowering.kernel_cases import (
     layout_of,
     operands,
     unpacking_block,
+    without_halves,
 )
 from tests.oracle import Spec
 
@@ -68,6 +69,7 @@ def test_a_crowded_network_writes_few_long_rows(spec, width):
         (Spec((120, 1280), (0,), (60,)), 4),  # Words bear 16 lines in a set.
     ],
 )
+@without_halves()
 def test_other_networks_keep_their_squares(spec, width):
     assert unpacking_block(spec, width, STREAMING) == unpacking_block(spec, width, OLDER)
 
@@ -80,6 +82,7 @@ def test_a_transpose_of_words_halves_its_64_crowded_rows():
     assert (shape(OLDER), shape(STREAMING)) == ((64, 128), (32, 512))
 
 
+@without_halves()
 def test_a_permute_writes_stretches_across_eight_sets_however_its_reads_crowd():
     def stretch(cpu):
         nest = interior(Spec((3072, 1024), (1, 0), (4, 4), (1, 0)), 4, True, cpu)

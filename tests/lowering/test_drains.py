@@ -236,9 +236,10 @@ def test_short_streamed_runs_equal_the_index_loop(columns, monkeypatch):
 
 
 @pytest.mark.parametrize("packs", [True, False])
-def test_a_relay_that_streams_on_zen_3_reads_no_scraps_of_many_rows(packs):
+@pytest.mark.parametrize("cpu", [AMD_AVX2, STREAMING])
+def test_a_relay_that_streams_on_amd_reads_no_scraps_of_many_rows(packs, cpu):
     layout = layout_of(Spec((2560, 3072), (1, 0), (12, 1), (1, 0)))
-    relay = max(plan.streaming_nests(layout, 4, packs, AMD_AVX2), key=lambda nest: nest.moved)
+    relay = max(plan.streaming_nests(layout, 4, packs, cpu), key=lambda nest: nest.moved)
     fill, drain = relay.legs[0], relay.legs[-1]
     assert (fill.block.length, drain.block.kind) == (48, Kind.STREAM)
     assert drain.block.length >= 768

@@ -8,6 +8,7 @@ from tests.lowering.kernel_cases import (
     STREAMING,
     encoded_plan,
     layout_of,
+    without_halves,
 )
 from tests.oracle import Spec
 
@@ -29,6 +30,7 @@ def test_only_large_arrays_prefetch_and_newer_cores_only_larger_ones_on_both_sid
     assert sides(3072) == [BOTH] * 3
 
 
+@without_halves()
 def test_zen_5_prefetches_writes_into_the_l1_cache_unless_they_crowd_it_or_stream():
     def is_far(rows, columns, cpu=STREAMING):
         return Hint.FAR_WRITES in first_hints(Spec((rows, columns), (0,), (16,)), cpu, packs=False)
@@ -75,7 +77,7 @@ def test_a_leg_does_not_prefetch_its_next_tile_over_the_scratch_buffer():
 def test_a_short_loop_leaves_the_leap_to_the_one_outside_it():
     def leap(rows):
         (nest,) = plan.nests(layout_of(Spec((512, 1024), (0, 1), (rows, 32))), 4, True, PLAIN)
-        return prefetch_leap(nest, PLAIN)
+        return prefetch_leap(nest, nest.moved, PLAIN)
 
     assert (leap(32), leap(8)) == ((0, 16), (1, 2))  # Each is 2 KB of runs.
 
@@ -88,7 +90,7 @@ def test_the_plan_counts_the_leaping_loop_from_the_outermost():
 def test_arrays_that_come_from_memory_prefetch_further_ahead():
     def distance(pixels):
         (nest,) = plan.nests(layout_of(Spec((pixels, 3), (1,), (4,))), 1, True, PERMUTING)
-        return prefetch_leap(nest, PERMUTING)[1] * nest.block_bytes
+        return prefetch_leap(nest, nest.moved, PERMUTING)[1] * nest.block_bytes
 
     assert (distance(1 << 20), distance(4 << 20)) == (2048, 8192)
 
@@ -96,7 +98,7 @@ def test_arrays_that_come_from_memory_prefetch_further_ahead():
 def test_on_amd_a_permute_that_sweeps_many_rows_prefetches_along_them():
     def leap(tiles, cpu):
         (nest,) = plan.nests(layout_of(Spec((2048, 512), (1, 0), tiles, (1, 0))), 4, False, cpu)
-        return len(nest.block.rows) * nest.loops[0].size, prefetch_leap(nest, cpu)
+        return len(nest.block.rows) * nest.loops[0].size, prefetch_leap(nest, nest.moved, cpu)
 
     assert leap((2, 2), STREAMING) == (128, (1, 2))
     assert leap((2, 2), PERMUTING) == (128, (0, 4))
@@ -105,15 +107,16 @@ def test_on_amd_a_permute_that_sweeps_many_rows_prefetches_along_them():
 def test_zen_5_prefetches_further_ahead_of_long_runs():
     def distance(columns, cpu):
         (nest,) = plan.nests(layout_of(Spec((1024, 1024), (0, 1), (256, columns))), 4, True, cpu)
-        return prefetch_leap(nest, cpu)[1] * nest.block_bytes
+        return prefetch_leap(nest, nest.moved, cpu)[1] * nest.block_bytes
 
     assert (distance(32, STREAMING), distance(32, Cpu(1, ZEN_4))) == (4096, 2048)
 
 
+@without_halves()
 def test_zen_3_prefetches_less_far_ahead_of_memory_unless_it_streams():
     def distance(rows, cpu):
         (nest,) = plan.nests(layout_of(Spec((rows, 4096), (0, 1), (64, 256))), 4, True, cpu)
-        return prefetch_leap(nest, cpu)[1] * nest.block_bytes
+        return prefetch_leap(nest, nest.moved, cpu)[1] * nest.block_bytes
 
     assert distance(768, AMD_AVX2) == 3072
     assert distance(2048, AMD_AVX2) == distance(768, STREAMING) == 8192

@@ -21,6 +21,7 @@ from tests.lowering.kernel_cases import (
     layout_of,
     small_arrays_stream,
     unpacking_block,
+    without_halves,
 )
 from tests.oracle import Spec
 
@@ -58,6 +59,7 @@ def test_a_run_of_up_to_four_bytes_is_staged_as_one_element():
         (panels(3072, 1024, 64), 4),  # It is not in the cache.
     ],
 )
+@without_halves()
 def test_crowded_rows_that_lose_by_a_stage_get_none(spec, width):
     assert not unpacking_block(spec, width).is_staged
 

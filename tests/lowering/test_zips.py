@@ -93,7 +93,7 @@ def test_zips_are_planned_where_they_win_and_never_beside_permutes(spec, width, 
 def test_a_zip_follows_its_shorter_stream_and_prefetches_4_kb_ahead():
     def walk(tiles):
         nest = interior(panels(2048, 2048, tiles), 2)
-        return [loop[:3] for loop in nest.loops[:2]], prefetch_leap(nest, PLAIN)
+        return [loop[:3] for loop in nest.loops[:2]], prefetch_leap(nest, nest.moved, PLAIN)
 
     assert walk((8, 2)) == ([(16, 4 * 4096, 64), (16, 64, 4 * 32768)], (1, 2))
     assert walk((32, 2)) == ([(16, 64, 131072), (8, 2 * 4096, 128)], (1, 2))
@@ -101,7 +101,7 @@ def test_a_zip_follows_its_shorter_stream_and_prefetches_4_kb_ahead():
 
 def test_a_zip_does_not_prefetch_just_one_step_of_a_short_loop():
     nest = interior(Spec((4, 3, 518, 518), (1, 2, 3), (3, 8, 8)), 2)
-    level, leap = prefetch_leap(nest, PLAIN)
+    level, leap = prefetch_leap(nest, nest.moved, PLAIN)
     assert nest.block.is_zip
     assert [loop.size for loop in nest.loops[:level]] == [2, 3]
     assert leap * 2 * 3 * nest.block_bytes >= 4096
