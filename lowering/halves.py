@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jaxpack.lowering import boxes
+from jaxpack.lowering import boxes, tuning
+from jaxpack.lowering.blocks import Kind
 from jaxpack.lowering.boxes import Box
 from jaxpack.lowering.carving import Carving
 from jaxpack.lowering.cpu import Cpu
@@ -18,19 +19,24 @@ _LEAST_SHARES = 8  # A cut may miss the middle by one of these, to fall between 
 def half_streamed_nests(
     parts: Sequence[Box], width: int, packs: bool, cpu: Cpu
 ) -> list[Nest] | None:
-    """All nests of these boxes, if the largest streams without a relay."""
+    """All nests of these boxes, if the largest streams quickly and without a relay."""
     bulk = max(parts, key=Box.points)
     halves = not bulk.is_fill and _halves(boxes.merged(bulk))
     if not halves:
         return None
     streamed = drained_nests(halves[0], width, packs, cpu, UNCACHED)
-    if not streamed[0].block.is_streamed:
+    if not _streams_quickly(streamed[0]):
         return None
     rest = [halves[1], *(box for box in parts if box is not bulk)]
     cached = [nest for box in rest for nest in drained_nests(box, width, packs, cpu, 0)]
     # Each half keeps its own order of loops. A task moves a part of both, so the two kinds of
     # store overlap.
     return [*in_step(streamed), *in_step(cached)]
+
+
+def _streams_quickly(nest: Nest) -> bool:
+    is_slow = nest.block.kind is Kind.PERMUTE and nest.cycles() > tuning.SLOW_HALF * nest.moved
+    return nest.block.is_streamed and not is_slow
 
 
 def _halves(box: Box) -> tuple[Box, Box] | None:

@@ -24,8 +24,11 @@ def line_drain(whole: Box, direct: Block, width: int, packs: bool, cpu: Cpu) -> 
     box = boxes.merged(whole)
     if direct.kind is Kind.PERMUTE and (permuted := _streamed_permute(box, width, packs, cpu)):
         return permuted
-    if not boxes.writes_aligned_rows(box):
-        return None
+    route = _streamed_network(box, direct, width, cpu) if boxes.writes_aligned_rows(box) else None
+    return route or (_permute_into_lines(box, width, packs, cpu) if cpu.has_avx512 else None)
+
+
+def _streamed_network(box: Box, direct: Block, width: int, cpu: Cpu) -> Route | None:
     moves_bytes = direct.is_network and direct.width == 1 and not box.has_padding
     return (
         _streamed_zip(box, width, cpu)
@@ -34,8 +37,18 @@ def line_drain(whole: Box, direct: Block, width: int, packs: bool, cpu: Cpu) -> 
     )
 
 
-def _streamed_permute(box: Box, width: int, packs: bool, cpu: Cpu) -> Route | None:
-    chosen = permute_block(box, width, packs, cpu.narrowest_permute)
+def _permute_into_lines(box: Box, width: int, packs: bool, cpu: Cpu) -> Route | None:
+    """As when four runs of 48 bytes become three lines. Only streaming repays so large a tile."""
+    route = _streamed_permute(box, width, packs, cpu, in_lines=True)
+    if route is None or route[0].moved < (1 - tuning.MOST_LEFT_BY_LINES) * width * box.points():
+        return None
+    return route if route[0].cycles() < tuning.SLOW_LINE_PERMUTE * route[0].moved else None
+
+
+def _streamed_permute(
+    box: Box, width: int, packs: bool, cpu: Cpu, in_lines: bool = False
+) -> Route | None:
+    chosen = permute_block(box, width, packs, cpu.narrowest_permute, in_lines)
     if chosen is None:
         return None
     block, carving = chosen

@@ -48,21 +48,34 @@ class _Candidate(NamedTuple):
 
 
 def permute_block(
-    box: Box, width: int, packs: bool, narrowest: int
+    box: Box, width: int, packs: bool, narrowest: int, in_lines: bool = False
 ) -> tuple[Block, Carving] | None:
-    """The fastest permute for a merged box, if it moves no unit under `narrowest` bytes."""
-    found = _search(box, width, packs, narrowest)
+    """The fastest permute for a merged box, if it moves no unit under `narrowest` bytes.
+
+    With `in_lines`, each of its stores is one aligned cache line.
+    """
+    found = _search(box, width, packs, narrowest, in_lines)
     return found and (found[0], _carved(box, found[1]))
 
 
 @functools.lru_cache(maxsize=16)  # A box is planned again if it streams.
-def _search(box: Box, width: int, packs: bool, narrowest: int) -> tuple[Block, _Tile] | None:
+def _search(
+    box: Box, width: int, packs: bool, narrowest: int, in_lines: bool
+) -> tuple[Block, _Tile] | None:
     ranked = sorted(_candidates(box, width, packs), key=lambda each: each.cycles_per_byte)
-    for candidate in ranked[: tuning.PERMUTE_TRIES]:
+    fitting = (each for each in ranked if not in_lines or _writes_lines(box, each))
+    for candidate in itertools.islice(fitting, tuning.PERMUTE_TRIES):
         unit, loops = _in_units(_carved(box, candidate.tile).taken, width)
         if unit >= narrowest and (block := _block(candidate, loops, unit, width, packs)):
             return block, candidate.tile
     return None
+
+
+def _writes_lines(box: Box, candidate: _Candidate) -> bool:
+    _, span, cuts = candidate.write
+    strides = (loop.write for loop in box.loops if loop.write >= span)
+    is_aligned = math.gcd(box.write, *strides) % tuning.CACHE_LINE == 0
+    return span == cuts * tuning.CACHE_LINE and is_aligned
 
 
 def _carved(box: Box, tile: _Tile) -> Carving:

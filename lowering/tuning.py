@@ -137,6 +137,8 @@ SHORTEST_DIRECT_STREAM = 256
 STREAMED_STRETCH = 256
 # From this share of the L3 cache, Zen 5 loses so many lines that half the result should stream.
 HALF_STREAMED_SHARE = 0.7
+# A permute that takes more cycles a byte than this loses by streaming only half.
+SLOW_HALF = 0.14
 # Zen 3 keeps most of its lines until the L3 cache is outgrown this many times.
 OLDER_AMD_OVERFLOW = 1.3
 # On Intel's cores a relay pays only from here.
@@ -151,6 +153,9 @@ MOSTLY_STREAMED = 0.5
 RIVAL_HANDICAP = 1.05
 # Streaming saves about this many cycles a byte, so its relay must add fewer.
 STREAMING_GAIN = 0.12
+# A permute into whole lines beats that relay, up to so many cycles a byte and so much left over.
+SLOW_LINE_PERMUTE = 0.25
+MOST_LEFT_BY_LINES = 1 / 8
 # A relay for crowded stores may add this many, because a few such blocks take dozens of copies.
 MOST_THRASHING_CYCLES = 0.3
 # Small enough for one tile's stores to drain while the next is read.

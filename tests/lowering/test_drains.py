@@ -236,9 +236,9 @@ def test_short_streamed_runs_equal_the_index_loop(columns, monkeypatch):
 
 
 @pytest.mark.parametrize("packs", [True, False])
-@pytest.mark.parametrize("cpu", [AMD_AVX2, STREAMING])
-def test_a_relay_that_streams_on_amd_reads_no_scraps_of_many_rows(packs, cpu):
-    layout = layout_of(Spec((2560, 3072), (1, 0), (12, 1), (1, 0)))
+@pytest.mark.parametrize(("cpu", "shape"), [(AMD_AVX2, (2560, 3072)), (STREAMING, (2561, 3084))])
+def test_a_relay_that_streams_on_amd_reads_no_scraps_of_many_rows(packs, cpu, shape):
+    layout = layout_of(Spec(shape, (1, 0), (12, 1), (1, 0)))
     relay = max(plan.streaming_nests(layout, 4, packs, cpu), key=lambda nest: nest.moved)
     fill, drain = relay.legs[0], relay.legs[-1]
     assert (fill.block.length, drain.block.kind) == (48, Kind.STREAM)

@@ -47,6 +47,13 @@ def test_half_a_result_does_not_repay_a_relay():
     assert {nest.block.kind for nest in found} == {Kind.RUN}
 
 
+def test_half_a_result_does_not_repay_a_slow_permute():
+    found = plan.nests(
+        layout_of(Spec((64, 256, 256, 3), (1, 2, 3), (4, 4, 3))), 1, False, STREAMING
+    )
+    assert not any(nest.block.is_streamed for nest in found)
+
+
 def test_the_streamed_half_keeps_its_stretches_of_lines():
     nest = plan.nests(layout_of(HALVED[2]), 4, True, STREAMING)[0]
     assert nest.block.is_streamed

@@ -44,6 +44,23 @@ def test_a_large_permute_on_amd_streams_aligned_lines_without_a_relay(spec, pack
     assert (Hint.STREAMS in Hint(int(encoded_plan(layout_of(spec), 2, packs, cpu)[8]))) == streams
 
 
+@pytest.mark.parametrize("packs", [True, False])
+def test_runs_of_48_bytes_stream_four_at_a_time_as_three_lines(packs):
+    spec = Spec((2560, 3072), (1, 0), (12, 1), (1, 0))
+    block = interior(spec, 4, packs, STREAMING).block
+    assert (block.kind, block.streams) == (Kind.PERMUTE, True)
+    assert (len(block.rows), block.tail, block.pieces) == (4, 48, (0, 64, 128))
+
+
+def test_a_permute_into_lines_needs_panels_that_start_on_one():
+    assert interior(Spec((2561, 3072), (1, 0), (12, 1), (1, 0)), 4, True, STREAMING).legs
+
+
+def test_a_slow_permute_into_lines_leaves_the_streaming_to_a_relay():
+    nest = interior(Spec((5120, 1536), (0, 1), (14, 1)), 4, True, STREAMING)
+    assert nest.legs[-1].block.kind is Kind.STREAM
+
+
 def test_a_large_network_streams_as_a_zip():
     block = interior(Spec((2048, 4096), (0, 1), (16, 1)), 4, True, STREAMING).block
     assert (block.kind, block.streams) == (Kind.ZIP, True)
@@ -57,6 +74,7 @@ def test_a_large_network_streams_as_a_zip():
         (Spec((96, 256), (0,), (4,)), "u2"),
         (Spec((99, 256), (0,), (6,)), "u4"),
         (Spec((96, 256), (0,), (16,)), "u1"),
+        (Spec((96, 192), (1, 0), (12, 1), (1, 0)), "u4"),  # Runs become whole lines.
         (Spec((4096, 3), (1,), (4,)), "u1"),  # The padding is streamed too.
     ],
 )
