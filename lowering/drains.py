@@ -121,9 +121,9 @@ def _can_stream(nest: Nest, shortest_unaligned: int = tuning.SHORTEST_UNALIGNED_
 
 
 def _with_long_writes(nest: Nest, packs: bool, cpu: Cpu) -> Iterable[Nest]:
-    """Zen 3 unpacks short runs into several rows side by side, which streams slowly."""
+    """AMD's cores unpack short runs into several rows side by side, which streams slowly."""
     is_short = nest.block.is_streamed and nest.block.length <= tuning.LONGEST_SWEPT_RUN
-    if packs or not (cpu.is_older_amd and is_short):
+    if packs or not (cpu.is_amd and is_short):
         return [nest]
     return nests_around(nest.block, Box(nest.read, nest.write, nest.loops), Order.READ_ROWS)
 

@@ -42,11 +42,29 @@ def direct_order(block: Block, carving: Carving, width: int, packs: bool, cpu: C
         return Order.INNER_READS
     if block.kind is Kind.INTERLEAVE and is_short(block):  # The next blocks go on along its rows.
         return Order.INNER_READS
-    needs_long_writes = cpu.amd_family >= ZEN_5 and block.kind is Kind.PERMUTE
-    if needs_long_writes and uncrowded_stream(carving, width, "write") < tuning.BURST_WRITE:
-        return Order.LONG_WRITES
     gains = cpu.is_amd and _leaves_rows_half_read(block, carving, width)
-    return Order.INNER_READS if gains else Order.WRITES
+    usual = Order.INNER_READS if gains else Order.WRITES
+    is_bursty = cpu.amd_family >= ZEN_5 and block.kind is Kind.PERMUTE
+    return _least_crowded(block, carving, width, usual) if is_bursty else usual
+
+
+def _least_crowded(block: Block, carving: Carving, width: int, order: Order) -> Order:
+    """For a permute on Zen 5, which bears crowded reads sooner than crowded writes."""
+
+    def crowding(order: Order, side: Side) -> int:
+        inner = _tiled(block, carving.copy(), width, order)[0]
+        return carving.crowding_with(inner, tuning.CACHE_SETS, side)
+
+    if uncrowded_stream(carving, width, "write") < tuning.BURST_WRITE:
+        order = Order.LONG_WRITES
+    # Lines that are written in parts, or that come from memory, suffer more than the reads gain.
+    can_turn = (
+        width * carving.box.points() <= tuning.SURELY_CACHED and not block.writes_across_lines
+    )
+    if not can_turn or crowding(order, "read") <= tuning.CACHE_WAYS:
+        return order
+    spreads_writes = crowding(Order.INNER_READS, "write") < tuning.MOST_CROWDED_PIECES
+    return Order.INNER_READS if spreads_writes else order
 
 
 def loops_around(block: Block, carving: Carving, width: int, order: Order) -> list[Loop]:

@@ -94,13 +94,15 @@ def _candidates(box: Box, width: int, packs: bool) -> Iterator[_Candidate]:
             continue
         left_over = sum(loop.size % steps / loop.size for loop, steps in tile.items())
         per_byte = (1 + tuning.LEFTOVER_COST * left_over) / (writes[0].runs * writes[0].span)
+        is_half = any(loop.size == 2 * steps for loop, steps in tile.items())
+        looping = tuning.HALVED_LOOP_CYCLES if is_half and registers == 2 else 0
         for read, write, tables in itertools.product(
             _within(reads, registers - padding_rows),
             _within(writes, registers),
             table_counts(registers),
         ):
             cycles = permute_cycles(read.windows + padding_rows, write.windows, tables)
-            yield _Candidate(cycles * per_byte, tile, read, write, tables)
+            yield _Candidate((cycles + looping) * per_byte, tile, read, write, tables)
 
 
 def _tiles(box: Box, width: int, packs: bool) -> Iterator[_Tile]:

@@ -116,6 +116,8 @@ PERMUTE_SPANS = (16, 32, 48, 56, 64, 96, 128, 192, 256, 384, 512, 1024)
 PERMUTE_TRIES = 60
 # Steps that a tile leaves over take this much longer again, in a nest of their own.
 LEFTOVER_COST = 2
+# What the smallest tile adds if it takes half of a loop, and so leaves one of two steps.
+HALVED_LOOP_CYCLES = 3
 # Intel's cores take two cycles to permute units of 1 or 2 bytes. In four rounds that shows.
 NARROW_PERMUTE_COST = 1.25
 # What a permute takes, if each has a table of its own to load.

@@ -13,6 +13,7 @@ from tests.checks import assert_same_bits
 from tests.layouts import needs_native
 from tests.lowering.kernel_cases import (
     OLDER,
+    PERMUTING,
     STREAMING,
     interior,
     layout_of,
@@ -90,6 +91,23 @@ def test_a_permute_writes_stretches_across_eight_sets_however_its_reads_crowd():
         return nest.loops[0].size * 64
 
     assert (stretch(STREAMING), stretch(OLDER)) == (512, 128)
+
+
+@pytest.mark.parametrize(
+    ("shape", "follows_reads"),
+    [
+        ((1280, 1280), True),
+        ((1280, 1283), False),  # Its rows start inside lines.
+        ((1280, 2048), False),  # They would crowd a set too.
+        ((5120, 1280), False),  # It waits for memory.
+    ],
+)
+def test_a_permute_whose_reads_would_crowd_follows_them(shape, follows_reads):
+    spec = Spec(shape, (1, 0), (8, 4), (1, 0))
+    nest, on_intel = (interior(spec, 1, False, cpu) for cpu in (STREAMING, PERMUTING))
+    assert nest.block.kind is Kind.PERMUTE
+    assert (nest.loops[0].read < nest.loops[0].write) == follows_reads
+    assert on_intel.loops[0].write == 64
 
 
 def test_a_crowded_permute_gives_way_to_a_network():

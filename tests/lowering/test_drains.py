@@ -218,8 +218,9 @@ def test_zen_3_relays_padded_runs_to_stream_them():
 
 @pytest.mark.parametrize("packs", [True, False])
 @pytest.mark.parametrize("tile", [16, 32, 64])
-def test_zen_3_streams_short_runs_one_row_at_a_time(tile, packs):
-    nest = interior(Spec((1536, 4096), (0, 1), (32, tile)), 4, packs, AMD_AVX2)
+@pytest.mark.parametrize("cpu", [AMD_AVX2, STREAMING])
+def test_amd_streams_short_runs_one_row_at_a_time(tile, packs, cpu):
+    nest = interior(Spec((1536, 4096), (0, 1), (32, tile)), 4, packs, cpu)
     assert nest.block.kind is Kind.STREAM
     assert nest.loops[0].write == nest.block.length
     assert nest.loops[0].size * nest.block.length >= 512

@@ -338,3 +338,9 @@ def test_zen_3_moves_large_arrays_of_bytes_in_shorter_blocks():
     assert (size(1, AMD_AVX2), size(1, PLAIN)) == (4096, 8192)
     assert size(1, AMD_AVX2, rows=128) == 8192
     assert size(2, AMD_AVX2) == size(2, PLAIN)
+
+
+@pytest.mark.parametrize("packs", [True, False])
+def test_a_permute_takes_a_whole_tile_of_four_lines_and_not_half(packs):
+    block = interior(Spec((768, 1280), (1, 0), (32, 2), (1, 0)), 4, packs, STREAMING).block
+    assert (block.kind, len(block.rows)) == (Kind.PERMUTE, 4)
