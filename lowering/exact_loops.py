@@ -46,13 +46,26 @@ def _run(loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> Form | None:
         if cpu.is_newer_amd:
             if packs:
                 return Form.ISOLATED_JOINED if loops.interleaves_pairs else None
-            return None if _suits_tiles(loops, dtype) else Form.ISOLATED_ROWS
+            if _suits_tiles(loops, dtype):
+                return None
+            is_word = size == tuning.SHORT_RUN and width < tuning.WORD
+            return Form.WORDS if is_word else Form.ISOLATED_ROWS
         joins = not cpu.has_avx512 and _gains_by_joining(loops, width, packs)
         return Form.ISOLATED_JOINED if joins else None
     if tuning.SHORT_RUN < size < tuning.TILE_SIDE and cpu.has_fast_masks:
         return Form.ISOLATED  # One masked move for each run.
     if packs and width < tuning.WORD:
         return _pack_of_narrow_runs(loops, dtype, cpu)
+    along = loops.axes[-2]
+    is_crowded = along.size > tuning.LONGEST_UNROLLED and along.crowds(width)
+    if (
+        packs
+        and cpu.is_newer_amd
+        and is_crowded
+        and size == tuning.TILE_SIDE
+        and width == tuning.WORD
+    ):
+        return None  # A tile reads on along a line before the next rows push it out of its set.
     return Form.ISOLATED_ROWS
 
 

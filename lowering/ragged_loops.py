@@ -30,6 +30,8 @@ def fastest(layout: Layout, loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> 
     if packs and cpu.is_amd:  # Its masked loads are too slow for these interleaves.
         if loops.interleaves_pairs and _has_whole_tiles(layout, loops.nested(Nesting.JOINED)):
             return Form.ISOLATED_JOINED
+        if loops.is_run and (form := _pack_of_tiny_runs(layout, loops, width)):
+            return form
         if width < tuning.WORD and _is_short_interleave(loops):
             return _transposing_pack(layout, loops, width)
     row = math.prod(layout.shape[layout.padded_dims[-1] :])
@@ -57,6 +59,21 @@ def _pack_of_runs(layout: Layout, loops: Loops, width: int) -> Form | None:
     else:  # XLA's own loop has masked loads for these, which cost more in a shorter run.
         gains = width == tuning.WORD and last.size <= tuning.LONGEST_MASKED_RUN
     return Form.ISOLATED_ROWS if loops.tested_dims and gains else None
+
+
+def _pack_of_tiny_runs(layout: Layout, loops: Loops, width: int) -> Form | None:
+    """With AVX-512 on AMD, where XLA's own loop would mask each of them."""
+    along, last = loops.axes[-2:]
+    is_tiny = last.size <= tuning.SHORT_RUN and along.size <= tuning.LONGEST_UNROLLED
+    if not (is_tiny and loops.can_join and loops.tested_dims and _has_whole_tiles(layout, loops)):
+        return None
+    if last.size == tuning.SHORT_RUN and width > 1:
+        return None  # These gain as often as they lose, by up to 2.7 times.
+    if along.size < tuning.TILE_SIDE:
+        return Form.ISOLATED_JOINED if width != 2 else None
+    if last.size == 2 and width > 1 and loops.can_unroll:
+        return Form.ISOLATED_UNROLLED
+    return Form.ISOLATED_ROWS if last.size == tuning.SHORT_RUN else None
 
 
 def _joins_runs(loops: Loops, width: int) -> bool:
@@ -117,7 +134,8 @@ def _rows_beat_masks(layout: Layout, loops: Loops, dtype: Any, cpu: Cpu) -> bool
     if _is_long_run(loops):
         # XLA's own loop is faster, unless it widens floats or masks a few channels on AMD.
         has_slow_masks = cpu.is_amd and width <= tuning.WORD and _ends_in_few_channels(layout)
-        return bool(loops.tested_dims) and (has_slow_masks or not cpu_loops.has_tiles(dtype))
+        keeps_up = cpu_loops.has_tiles(dtype) or (cpu.is_amd and ends_in_long_exact_factor(layout))
+        return bool(loops.tested_dims) and (has_slow_masks or not keeps_up)
     return size != tuning.SHORT_RUN and _unrolls_runs(loops, width)
 
 
