@@ -12,6 +12,7 @@ import jax
 
 from jaxpack._layout import Layout, format_shape
 from jaxpack.lowering import native, plan, tuning
+from jaxpack.lowering.cpu import ZEN_5
 from jaxpack.lowering.cpu_loops import has_tiles
 from jaxpack.lowering.forms import Form, Site
 from jaxpack.lowering.fused_loops import fuses_badly
@@ -107,12 +108,14 @@ def _why_xla_is_faster(layout: Layout, dtype: Any, packs: bool, site: Site) -> s
         return "nothing moves"
     if site.neighbours is Neighbours.BROADCAST and len(layout.padded_dims) == 1:
         return None  # XLA would test for padding at every element of the broadcast.
-    if elements <= tuning.MOST_PORTABLE_ELEMENTS:
+    repays = site.cpu.amd_family >= ZEN_5 and _repays_a_quick_call(layout, dtype.itemsize, packs)
+    if elements <= tuning.MOST_PORTABLE_ELEMENTS and not repays:
         return "the array is too small to repay a custom call"
     if site.neighbours.can_fuse and not fuses_badly(layout, dtype, packs, site):
         return "XLA can fuse it with a neighbouring op"
     is_cached = elements * dtype.itemsize <= tuning.MOST_CACHED_BYTES
-    if is_cached and _keeps_up_in_cache(layout, dtype, packs, site):
+    is_slow_word = repays and dtype.itemsize == tuning.WORD
+    if is_cached and not is_slow_word and _keeps_up_in_cache(layout, dtype, packs, site):
         return "within the cache, XLA's loop is just as fast"
     if len(layout.padded_dims) > tuning.MOST_PADDED_DIMS:
         return "too many dimensions are ragged"
@@ -138,6 +141,16 @@ def _copies_slowly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
     # A new inner axis of size 1 keeps XLA from using memcpy.
     is_loop = 1 in itertools.dropwhile(lambda size: size == 1, result)
     return site.neighbours is Neighbours.NONE and (is_large or is_loop)
+
+
+def _repays_a_quick_call(layout: Layout, width: int, packs: bool) -> bool:
+    """Whether XLA's loop is so slow that a small array gains by a call as quick as Zen 5's."""
+    is_tiny = math.prod(layout.packed_shape) <= tuning.MOST_PORTABLE_ON_ZEN_5
+    if is_tiny or layout.is_pad_like or width > tuning.WORD:
+        return False
+    loops = Loops.of(layout, packs)
+    has_short_runs = loops.is_run and loops.last.size <= tuning.SHORT_RUN
+    return width < tuning.WORD or (not packs and (layout.pads or has_short_runs))
 
 
 def _keeps_up_in_cache(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:

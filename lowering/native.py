@@ -58,8 +58,6 @@ def emit_call(
 ) -> Sequence[Any]:
     _register()
     plans = call_attributes(layout, ctx.avals_out[0].dtype.itemsize, packs, cpu())
-    if not (plans["fresh_plan"].size or plans["rival_plan"].size):
-        plans = {"plan": plans["plan"]}  # The handler then looks for no others.
     return jax.ffi.ffi_lowering(TARGET)(ctx, *operands, **plans)
 
 

@@ -27,7 +27,7 @@ _FORMAT = 2  # kFormat in kernels/plan.cc.
 
 
 def call_attributes(layout: Layout, width: int, packs: bool, cpu: Cpu) -> dict[str, Any]:
-    """The plan, and two others that are usually empty.
+    """The plan, and at times another. Each attribute that the handler looks up costs time.
 
     One is for a result in pages that nothing has touched. The system clears those through the
     cache, and Intel's cores then lose by streaming. The other is a rival that streams, which the
@@ -38,16 +38,16 @@ def call_attributes(layout: Layout, width: int, packs: bool, cpu: Cpu) -> dict[s
         return _encoded(found, layout, width, packs, cpu)
 
     usual = nests(layout, width, packs, cpu, True)
-    fresh = rival = np.zeros(0, np.int64)
+    attributes: dict[str, Any] = {"plan": encoded(usual)}
     share = _streamed_share(usual)
     if cpu.is_newer_intel and share > 0:
-        fresh = encoded(nests(layout, width, packs, cpu, False))
+        attributes["fresh_plan"] = encoded(nests(layout, width, packs, cpu, False))
     if share < tuning.MOSTLY_STREAMED and may_race(bytes_touched(layout, width), cpu):
         streamed = streaming_nests(layout, width, packs, cpu)
         if _streamed_share(streamed) >= tuning.MOSTLY_STREAMED:
-            rival = encoded(streamed)
-    handicap = np.float64(tuning.RIVAL_HANDICAP)
-    return {"plan": encoded(usual), "fresh_plan": fresh, "rival_plan": rival, "handicap": handicap}
+            attributes["rival_plan"] = encoded(streamed)
+            attributes["handicap"] = np.float64(tuning.RIVAL_HANDICAP)
+    return attributes
 
 
 def _streamed_share(found: Sequence[Nest]) -> float:

@@ -48,16 +48,16 @@ def _shaped_loop(layout: Layout, dtype: Any, packs: bool, cpu: Cpu) -> Form | No
     loops = Loops.of(layout, packs)
     if len(loops.axes) < 2 or dtype.kind in "bc":
         return None if layout.pads else Form.ISOLATED
-    # XLA's own loop has no tiles for a pack that pads, and without masks it is the slower one.
-    ignores_pages = packs and layout.pads and not cpu.has_avx512
-    if loops.is_run and not ignores_pages and _sweeps_too_many_pages(loops, dtype.itemsize, cpu):
+    if loops.is_run and _sweeps_too_many_pages(loops, dtype.itemsize, packs and layout.pads, cpu):
         return None
     rules = ragged_loops if layout.pads else exact_loops
     return rules.fastest(layout, loops, dtype, packs, cpu)
 
 
-def _sweeps_too_many_pages(loops: Loops, width: int, cpu: Cpu) -> bool:
+def _sweeps_too_many_pages(loops: Loops, width: int, pads: bool, cpu: Cpu) -> bool:
     """Whether each short run would miss the TLB. XLA's own tiles take several from a page."""
+    if pads and not cpu.has_avx512:
+        return False  # XLA's own loop then has no tiles, and without masks it is the slower one.
     along, run = loops.axes[-2:]
     if not cpu.has_fast_masks and loops.vectorises_last:
         # There, the misses cost less than tiles that come back to each run several times.

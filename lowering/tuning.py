@@ -292,6 +292,8 @@ SHORT_STRIDE = 4
 
 # Up to this many elements, the custom call's fixed cost outweighs its gain.
 MOST_PORTABLE_ELEMENTS = 1 << 14
+# Zen 5 makes the call so quickly that this many are enough, unless XLA's loop is quick too.
+MOST_PORTABLE_ON_ZEN_5 = 1 << 13
 # XLA vectorises its loops for elements of this size and more.
 WORD = 4
 # Up to this size, those loops often beat the kernel and its call.

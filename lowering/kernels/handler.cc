@@ -28,7 +28,7 @@ bool HasWholeBytes(ffi::DataType type) {
          type != T::U2 && type != T::U4 && type != T::F4E2M1FN;
 }
 
-// An executable that was stored with an earlier release lacks the newer attributes.
+// A call carries only the attributes that it needs, or that its release knew.
 template <typename T>
 T AttributeOrEmpty(ffi::Dictionary attributes, std::string_view name) {
   const auto value = attributes.get<T>(name);

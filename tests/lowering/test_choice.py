@@ -12,7 +12,7 @@ from jaxpack.lowering import native
 from jaxpack.lowering.cpu import Cpu
 from tests.checks import native_calls, stablehlo
 from tests.layouts import needs_native
-from tests.lowering.kernel_cases import without_lists
+from tests.lowering.kernel_cases import OLDER, STREAMING, without_lists
 
 SHAPE, TILING = (1000, 1001), jaxpack.Tiling((0, 1), (16, 16))
 X = jax.ShapeDtypeStruct(SHAPE, np.float32)
@@ -87,6 +87,25 @@ class AutoTest(parameterized.TestCase):
     def test_in_the_cache_the_kernel_replaces_only_slow_loops(self, shape, dtype, layout, calls):
         x = jax.ShapeDtypeStruct(shape, dtype)
         assert native_calls(lambda x: jaxpack.pack(x, *layout, padding_value=0), x) == calls
+
+    @parameterized.named_parameters(
+        ("empty", (0, 0), np.uint8, (16, 4), (0, 0)),
+        ("tiny", (64, 128), np.uint8, (16, 4), (0, 0)),
+        ("narrow", (96, 128), np.uint8, (16, 4), (1, 1)),
+        ("words", (128, 256), np.float32, (16, 16), (0, 0)),
+        ("ragged_words", (127, 256), np.float32, (16, 1), (0, 1)),
+        ("short_runs_of_words", (128, 256), np.float32, (2, 2), (0, 1)),
+    )
+    def test_zen_5_calls_the_kernel_for_more_small_arrays(self, shape, dtype, tiles, calls):
+        def calls_on(cpu):
+            tiling = jaxpack.Tiling((0, 1), tiles)
+            x, y = np.zeros(shape, dtype), np.zeros(tiling.packed_shape(shape), dtype)
+            jax.clear_caches()
+            with mock.patch.object(native, "cpu", lambda: cpu):
+                packs = native_calls(lambda x: tiling.pack(x, padding_value=0), x)
+                return packs, native_calls(lambda y: tiling.unpack(y, shape), y)
+
+        assert (calls_on(STREAMING), calls_on(OLDER)) == (calls, (0, 0))
 
     @parameterized.named_parameters(
         ("producer", lambda x: pack(x * 2), X),

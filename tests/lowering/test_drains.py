@@ -71,8 +71,7 @@ def test_only_a_plan_that_streams_on_intel_has_another_for_fresh_pages():
     def plans(rows, cpu):
         layout = layout_of(Spec((rows, 4096), (0, 1), (16, 16)))
         found = plan.call_attributes(layout, 4, True, cpu)
-        del found["handicap"]  # The one attribute that is no plan.
-        return [Kind(words[4]) for words in found.values() if len(words)]
+        return [Kind(words[4]) for words in found.values()]
 
     assert plans(4096, PERMUTING) == [Kind.STREAM, Kind.RUN]
     assert plans(4096, STREAMING) == [Kind.STREAM]

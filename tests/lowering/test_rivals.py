@@ -38,14 +38,14 @@ def first_block(words):
 @pytest.mark.parametrize("packs", [True, False])
 def test_zen_3_has_a_rival_from_half_its_cache_until_the_plan_streams_itself(packs):
     found = {rows: plans(rows, (16, 16), packs=packs) for rows in (496, 512, 1328, 1344)}
-    assert [rows for rows, each in found.items() if each["rival_plan"].size] == [512, 1328]
+    assert [rows for rows, each in found.items() if "rival_plan" in each] == [512, 1328]
     assert first_block(found[512]["plan"]) == (Kind.RUN, False)
     assert first_block(found[512]["rival_plan"])[0] is Kind.STREAM
 
 
 @pytest.mark.parametrize("cpu", [PLAIN, PERMUTING, OLDER, STREAMING])
 def test_other_cpus_have_no_rival(cpu):
-    assert not plans(640, (16, 16), cpu)["rival_plan"].size
+    assert "rival_plan" not in plans(640, (16, 16), cpu)
 
 
 def test_the_rival_of_a_zip_streams_it_without_a_relay():
@@ -63,7 +63,7 @@ def test_only_a_rival_relays_short_runs(rows):
 
 def test_a_layout_that_cannot_stream_has_no_rival():
     layout = layout_of(Spec((1939 * 2, 1355), (1, 0), (7, 7), (1, 0)))
-    assert not plan.call_attributes(layout, 2, True, AMD_AVX2)["rival_plan"].size
+    assert "rival_plan" not in plan.call_attributes(layout, 2, True, AMD_AVX2)
 
 
 def call_by(attributes, result):
@@ -87,7 +87,7 @@ def test_a_call_that_was_compiled_with_no_rival_among_its_attributes_runs():
     spec = Spec((8, 8), (0,), (4,))
     x, _, y = operands(spec, np.dtype("u4"))
     found = plan.call_attributes(layout_of(spec), 4, True, PLAIN)
-    assert_same_bits(call_by({name: found[name] for name in ("plan", "fresh_plan")}, y)(x), y)
+    assert_same_bits(call_by(found | {"fresh_plan": found["plan"][:0]}, y)(x), y)
     with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match="unknown format"):
         call_by({}, y)(x).block_until_ready()
 
