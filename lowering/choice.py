@@ -155,6 +155,8 @@ def _repays_a_quick_call(layout: Layout, width: int, packs: bool) -> bool:
 
 def _keeps_up_in_cache(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
     """Whether XLA's loop is often as fast as a copy, so that the call would be a loss."""
+    if layout.is_reshape:
+        return False  # Only one that XLA copies slowly gets here.
     loops = Loops.of(layout, packs=True)
     if dtype.itemsize >= tuning.WORD:
         has_short_runs = loops.is_run and loops.last.size < tuning.LONG_ROW

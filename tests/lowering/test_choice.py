@@ -69,6 +69,7 @@ class AutoTest(parameterized.TestCase):
 
     @parameterized.named_parameters(
         ("wide_pad_in_short_runs", (128, 256), np.float32, (1, 7), 1),
+        ("wide_reshape_with_an_inner_axis_of_1", (128, 250), np.float32, (1, 1), 1),
         ("wide_pad_in_long_runs", (128, 250), np.float32, (1, 64), 0),
         ("narrow_pad_in_short_runs", (512, 250), np.uint8, (1, 32), 1),
         ("narrow_pad_in_long_runs", (512, 250), np.uint8, (1, 64), 0),

@@ -124,6 +124,19 @@ def test_pieces_that_lie_end_to_end_get_a_kernel_of_their_own(dtype, rows):
     assert differing == [levels, levels]
 
 
+@pytest.mark.parametrize(("width", "rows"), [(2, 9), (4, 5), (4, 7), (4, 9), (8, 9)])
+def test_tall_columns_get_a_kernel_of_their_own_though_their_lanes_are_scattered(width, rows):
+    both = plain_records(f"u{width}", *[Spec((rows, 128), (0,), (rows,))] * 2)
+    for words, *_ in both:
+        lanes = pieces_of(words).reshape(-1, 16 // width)
+        lanes[:] = lanes[::-1]  # They are then no longer dense.
+    for words, *_ in both[2:]:
+        pieces = pieces_of(words)
+        pieces[[0, 1]] = pieces[[1, 0]]
+    levels, differing = levels_with_different_kernels(both)
+    assert differing == [levels, levels]
+
+
 @pytest.mark.parametrize(
     ("width", "rows"), [*itertools.product([1, 2, 4, 8], [5, 7, 9]), (8, 12), (8, 14), (8, 16)]
 )
