@@ -26,7 +26,7 @@ def fuses_badly(layout: Layout, dtype: Any, packs: bool, site: Site) -> bool:
         follows = site.neighbours is Neighbours.ELEMENTWISE_PRODUCERS
         return follows and has_long_rows and _rounds_each_element(layout, dtype)
     if site.neighbours is Neighbours.WIDENING_USERS:
-        return site.cpu.has_avx512 or _is_tall_panel(layout)
+        return not _widens_in_vectors(layout) if site.cpu.has_avx512 else _is_tall_panel(layout)
     is_cast = site.neighbours is Neighbours.WIDE_CAST_USERS
     if not (is_cast or site.neighbours is Neighbours.ELEMENTWISE_USERS) or layout.is_pad_like:
         return False
@@ -45,6 +45,14 @@ def _widens_whole_vectors(layout: Layout, dtype: Any) -> bool:
     if dtype not in (np.int8, np.uint8) or not packed.is_run or tile % tuning.WIDENED_BYTES:
         return False
     return all(axis.stride < tuning.PAGE for axis in Loops.of(layout, packs=False).axes[-2:])
+
+
+def _widens_in_vectors(layout: Layout) -> bool:
+    """With AVX-512, whether the cast of float16 gathers nothing if it takes in the unpack."""
+    loops = Loops.of(layout, packs=True)
+    has_pairs = loops.is_run and loops.last.size == 2
+    is_unrolled = has_pairs and layout.shape[-1] <= tuning.LONGEST_UNROLLED
+    return layout.is_pad_like or moves_long_rows(layout) or is_unrolled
 
 
 def _is_tall_panel(layout: Layout) -> bool:

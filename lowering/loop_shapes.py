@@ -176,7 +176,7 @@ def ends_in_long_exact_factor(layout: Layout) -> bool:
 def moves_long_rows(layout: Layout) -> bool:
     """Whether the source's rows stay whole, and XLA's own loop moves them in vectors."""
     loops, row = Loops.of(layout, packs=True), layout.shape[-1]
-    return bool(loops.is_run and loops.last.size >= row > tuning.LONGEST_UNROLLED)
+    return bool(loops.is_run and loops.last.size >= row >= tuning.LONG_ROW)
 
 
 def word_size(size: int, width: int) -> int:

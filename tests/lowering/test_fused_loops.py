@@ -120,6 +120,28 @@ def test_without_avx512_a_ragged_unpack_fuses_with_the_widening_of_float16(
         assert native_calls(lambda y: tiling.unpack(y, shape).max(-1), y) == 1
 
 
+@pytest.mark.parametrize(
+    ("shape", "layout", "calls"),
+    [
+        ((1277, 12, 128), ((0, 2), (16, 128)), 0),
+        ((2963, 12, 64), ((0, 2), (16, 64)), 0),
+        ((2963, 12, 32), ((0, 2), (16, 32)), 1),
+        ((629, 1879), (1, 8), 0),  # It only trims.
+        ((8, 32, 90, 45), ((2, 3), (2, 2)), 0),
+        ((8, 32, 90, 145), ((2, 3), (2, 2)), 1),
+    ],
+)
+def test_with_avx512_the_widening_of_float16_takes_in_whole_rows_and_short_pairs(
+    shape, layout, calls, monkeypatch
+):
+    monkeypatch.setattr(native, "cpu", lambda: AMD)
+    tiling = jaxpack.Tiling(*layout)
+    y = jax.ShapeDtypeStruct(tiling.packed_shape(shape), np.float16)
+    weights = np.ones((shape[-1], 8), np.float16)
+    assert native_calls(lambda y: tiling.unpack(y, shape) @ weights, y) == calls
+    assert native_calls(lambda y: tiling.unpack(y, shape).sum(-1), y) == calls
+
+
 def test_pixels_stay_fused_with_users_that_broadcast_nothing():
     tiling = jaxpack.Tiling(*PATCHES)
     y = jax.ShapeDtypeStruct(tiling.packed_shape(IMAGES), np.uint8)
