@@ -57,10 +57,9 @@ def _least_crowded(block: Block, carving: Carving, width: int, order: Order) -> 
 
     if uncrowded_stream(carving, width, "write") < tuning.BURST_WRITE:
         order = Order.LONG_WRITES
-    # Lines that are written in parts, or that come from memory, suffer more than the reads gain.
-    can_turn = (
-        width * carving.box.points() <= tuning.SURELY_CACHED and not block.writes_across_lines
-    )
+    # Otherwise the writes lose more than the reads gain.
+    is_cached = width * carving.box.points() <= tuning.SURELY_CACHED
+    can_turn = is_cached and (block.tail < tuning.CACHE_LINE or not block.writes_across_lines)
     if not can_turn or crowding(order, "read") <= tuning.CACHE_WAYS:
         return order
     spreads_writes = crowding(Order.INNER_READS, "write") < tuning.MOST_CROWDED_PIECES

@@ -15,7 +15,7 @@ from jaxpack._layout import Layout
 from jaxpack.lowering import boxes, tuning
 from jaxpack.lowering.blocks import MOVE_SIZES, Kind
 from jaxpack.lowering.boxes import PADDING_ROW
-from jaxpack.lowering.cpu import Cpu
+from jaxpack.lowering.cpu import ZEN_5, Cpu
 from jaxpack.lowering.lists import FURTHEST_MOVE, list_block
 from jaxpack.lowering.loop_order import Order
 from jaxpack.lowering.nests import Nest, box_nests, nests_around, total_cycles
@@ -28,7 +28,9 @@ def faster_lists(
 ) -> list[Nest] | None:
     """All nests of a layout, if these beat a `rival` whose boxes lose `sharing` cycles."""
     moved = width * math.prod(layout.packed_shape)
-    if moved < tuning.SMALLEST_LISTED or max(rival, key=Nest.cycles).block.kind is Kind.PERMUTE:
+    # Only Zen 5 has been timed beside a permute.
+    is_permuted = max(rival, key=Nest.cycles).block.kind is Kind.PERMUTE
+    if moved < tuning.SMALLEST_LISTED or (is_permuted and cpu.amd_family < ZEN_5):
         return None
     cycles = cycles_with_stalls(rival, cpu) + tuning.SHARING_BESIDE_LIST * sharing
     most = min(cycles / tuning.LIST_COST, tuning.SLOW_PLAN * moved)

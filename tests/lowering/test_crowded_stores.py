@@ -110,6 +110,12 @@ def test_a_permute_whose_reads_would_crowd_follows_them(shape, follows_reads):
     assert on_intel.loops[0].write == 64
 
 
+def test_a_permute_that_reads_parts_of_crowded_lines_follows_them_into_uneven_rows():
+    nest = interior(Spec((550, 4096), (1, 0), (6, 1), (1, 0)), 1, True, STREAMING)
+    assert nest.block.kind is Kind.PERMUTE and nest.block.writes_across_lines
+    assert nest.loops[0].read == nest.block.tail == 48
+
+
 def test_a_crowded_permute_gives_way_to_a_network():
     def kind(columns, cpu):
         return unpacking_block(Spec((256, columns), (0, 1), (16, 1)), 2, cpu).kind

@@ -16,6 +16,7 @@ from tests.lowering.kernel_cases import (
     AMD_AVX2,
     DTYPES,
     LISTED,
+    OLDER,
     PLAIN,
     STREAMING,
     assert_moved_by,
@@ -87,7 +88,7 @@ def test_short_rows_of_ragged_runs_are_listed_with_their_edges(spec, width, pack
         (Spec((1024, 1024), (0, 1), (8, 8)), 4, PLAIN, Kind.RUN),  # It has no edges.
         (Spec((1024, 1030), (0, 1), (16, 1)), 4, PLAIN, Kind.DEINTERLEAVE),  # Single elements.
         (Spec((64, 16, 8), (1, 2), (7, 7)), 2, PLAIN, Kind.SHUFFLE),  # It is small.
-        (Spec((2048, 7, 130), (0, 1, 2), (2, 8, 14)), 2, STREAMING, Kind.PERMUTE),
+        (Spec((2048, 7, 130), (0, 1, 2), (2, 8, 14)), 2, OLDER, Kind.PERMUTE),
     ],
 )
 def test_other_plans_stay(spec, width, cpu, kind):
@@ -144,3 +145,10 @@ def test_lists_of_three_factors_in_any_order_equal_a_transpose(monkeypatch):
     monkeypatch.setattr(tuning, "LISTED_BYTES", (128, 256))
     jax.clear_caches()
     assert_moved_by(section_lists, tiling, x, 9999, y, monkeypatch)
+
+
+def test_only_on_zen_5_a_list_replaces_permutes_that_share_their_lines():
+    layout = layout_of(Spec((3850, 8, 20), (0, 1, 2), (7, 16, 3)))
+    found = (plan.nests(layout, 8, False, cpu) for cpu in (STREAMING, OLDER))
+    kinds = [max(nests, key=lambda nest: nest.moved).block.kind for nests in found]
+    assert kinds == [Kind.LIST, Kind.PERMUTE]
