@@ -56,17 +56,16 @@ def _run(loops: Loops, dtype: Any, packs: bool, cpu: Cpu) -> Form | None:
         return Form.ISOLATED  # One masked move for each run.
     if packs and width < tuning.WORD:
         return _pack_of_narrow_runs(loops, dtype, cpu)
-    along = loops.axes[-2]
-    is_crowded = along.size > tuning.LONGEST_UNROLLED and along.crowds(width)
-    if (
-        packs
-        and cpu.is_newer_amd
-        and is_crowded
-        and size == tuning.TILE_SIDE
-        and width == tuning.WORD
-    ):
+    if packs and cpu.is_newer_amd and _has_crowded_half_lines(loops, width):
         return None  # A tile reads on along a line before the next rows push it out of its set.
     return Form.ISOLATED_ROWS
+
+
+def _has_crowded_half_lines(loops: Loops, width: int) -> bool:
+    """Whether a pack takes eight words from each of many rows that share a cache set."""
+    along, run = loops.axes[-2:]
+    is_half_line = run.size == tuning.TILE_SIDE and width == tuning.WORD
+    return is_half_line and along.size > tuning.LONGEST_UNROLLED and along.crowds(width)
 
 
 def _pack_of_narrow_runs(loops: Loops, dtype: Any, cpu: Cpu) -> Form | None:
