@@ -227,7 +227,8 @@ def assert_moved_by(planner, tiling, x, value, y, monkeypatch):
     directions = []
 
     def only_planner(layout, width, packs, cpu, may_stream):
-        directions.append(packs)
+        if may_stream:  # Intel's CPUs ask again, for a result in fresh pages.
+            directions.append(packs)
         return planner(layout, width, packs, cpu)
 
     monkeypatch.setattr(plan, "nests", only_planner)
