@@ -13,8 +13,6 @@ from jaxpack.lowering.drains import drained_nests
 from jaxpack.lowering.nests import Nest, in_step
 from jaxpack.lowering.streaming import UNCACHED
 
-_LEAST_SHARES = 8  # A cut may miss the middle by one of these, to fall between two blocks.
-
 
 def half_streamed_nests(
     parts: Sequence[Box], width: int, packs: bool, cpu: Cpu
@@ -45,7 +43,7 @@ def _halves(box: Box) -> tuple[Box, Box] | None:
     cut = max(whole, key=lambda loop: loop.size * min(loop.read, loop.write), default=None)
     if cut is None:
         return None
-    share = 1 << max(0, (cut.size // _LEAST_SHARES).bit_length() - 1)
+    share = 1 << max(0, (cut.size // tuning.HALVING_SHARES).bit_length() - 1)
     carving = Carving(box)
     carving.leave_over(cut, cut.size - cut.size // 2 // share * share)
     return box._replace(loops=tuple(carving.free)), carving.leftovers[0]

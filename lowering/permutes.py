@@ -62,13 +62,18 @@ def permute_block(
 def _search(
     box: Box, width: int, packs: bool, narrowest: int, in_lines: bool
 ) -> tuple[Block, _Tile] | None:
-    ranked = sorted(_candidates(box, width, packs), key=lambda each: each.cycles_per_byte)
+    ranked = _ranked(box, width, packs)
     fitting = (each for each in ranked if not in_lines or _writes_lines(box, each))
     for candidate in itertools.islice(fitting, tuning.PERMUTE_TRIES):
         unit, loops = _in_units(_carved(box, candidate.tile).taken, width)
         if unit >= narrowest and (block := _block(candidate, loops, unit, width, packs)):
             return block, candidate.tile
     return None
+
+
+@functools.lru_cache(maxsize=16)  # A box that streams may be searched again, for whole lines.
+def _ranked(box: Box, width: int, packs: bool) -> tuple[_Candidate, ...]:
+    return tuple(sorted(_candidates(box, width, packs), key=lambda each: each.cycles_per_byte))
 
 
 def _writes_lines(box: Box, candidate: _Candidate) -> bool:

@@ -139,6 +139,8 @@ SHORTEST_DIRECT_STREAM = 256
 STREAMED_STRETCH = 256
 # From this share of the L3 cache, Zen 5 loses so many lines that half the result should stream.
 HALF_STREAMED_SHARE = 0.7
+# The cut may miss the middle by one of so many shares, to fall between two blocks.
+HALVING_SHARES = 8
 # A permute that takes more cycles a byte than this loses by streaming only half.
 SLOW_HALF = 0.14
 # Zen 3 keeps most of its lines until the L3 cache is outgrown this many times.
